@@ -1,0 +1,33 @@
+#include "core/batch.hpp"
+
+#include <algorithm>
+
+#include "core/require.hpp"
+
+namespace tdlab {
+
+Batch make_batch(const Target& target, const char* rule, const Setup& setup) {
+  require(setup.features.n_rows == setup.model.n_states && setup.features.n_columns > 0,
+          "the features need one row per state");
+  Batch batch{};
+  batch.setup = setup;
+  batch.kernel = target.kernel(rule, setup);
+  require(batch.kernel.advance, "there is no such rule on this layout");
+  Layout& layout = batch.layout;
+  for (const Field& field : std::initializer_list<Field>{
+           {"stream", 'Q', offsetof(Position, stream), 4 * kLanes, 0},
+           {"diverged_at", 'd', offsetof(Position, diverged_at), kLanes, 0},
+           {"error_total", 'd', offsetof(Position, error_total), kLanes, 0},
+           {"key", 'Q', offsetof(Position, key), 1, 0},
+           {"run", 'Q', offsetof(Position, run), 1, 0},
+           {"time", 'Q', offsetof(Position, time), 1, i64(1) << 62},
+           {"episodes", 'Q', offsetof(Position, episodes), 1, i64(1) << 62},
+           {"state", 'I', offsetof(Position, state), 1, setup.model.n_states},
+           {"started", 'I', offsetof(Position, started), 1, 2}}) {
+    layout.fields[layout.n_fields++] = field;
+  }
+  batch.kernel.describe(setup, layout);
+  return batch;
+}
+
+}  // namespace tdlab

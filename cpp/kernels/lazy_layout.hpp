@@ -1,0 +1,189 @@
+// Traces for tables and sparse features, at the cost of the non-zeros.
+//
+// Between two visits to feature i, its trace only decays and its weight only follows the trace.
+// So time is cut into epochs, each with a running product `scale` of the decays and a running sum
+// `gain` of step * scale. An entry stamped with the current epoch means
+//
+//     z_i = trace_i * scale         w_i = weights_i + trace_i * gain.
+//
+// An epoch ends before its scale leaves [2^-10, 2^10], which bounds the cancellation in w_i.
+// Ending one touches no entry: each earlier epoch keeps the decay and gain since it began. It stops
+// being updated once its traces have shrunk by 2^-64, so a handful are live at a time.
+#pragma once
+
+#include "kernels/sparse_layout.hpp"
+
+namespace tdlab::TDLAB_TARGET {
+
+template <class Real, Kept kKept, class Row>
+class LazyLayout : public SparseLayout<Real, kKept, Row> {
+  using Base = SparseLayout<Real, kKept, Row>;
+  using Base::cells;
+  using Base::squared_norm_;
+  static constexpr int kLearned = kKept.helper ? 3 : kKept.extras ? 2 : 1;
+  static constexpr bool kProducts = kKept.extras || kKept.helper;
+
+ public:
+  static constexpr bool kLazy = true;
+
+  TDLAB_INLINE void fields(auto& field, const Matrix& features) {
+    Base::fields(field, features);
+    n_epochs_ = u32(greater(64, features.n_columns / 8));
+    field.array("stamps", stamps_, features.n_columns, n_epochs_);
+    field.array("epochs", epochs_, i64(n_epochs_) * (1 + kLearned));
+    field.value("epoch", now_, n_epochs_);
+    field.value("oldest_epoch", oldest_, n_epochs_);
+    field.value("trace_scale", scale_);
+    field.value("weights_gain", gain_[kWeights]);
+    if (kKept.extras) field.value("sum_gain", gain_[kSum]);
+    if (kKept.helper) field.value("helper_gain", gain_[kHelper]);
+    if (kProducts) field.value("trace_dot_trace", trace_dot_[kTrace]);
+    if (kKept.extras) field.value("trace_dot_weights", trace_dot_[kWeights]);
+    if (kKept.helper) field.value("trace_dot_helper", trace_dot_[kHelper]);
+  }
+  TDLAB_INLINE void start() { scale_ = decay_since(0) = 1.0; }
+
+  TDLAB_INLINE void prefetch(u64 state) const {
+    Base::prefetch(state);
+    Base::row(state).each([&](u64 i, double) {
+      __builtin_prefetch(cells[kTrace] + i);
+      __builtin_prefetch(stamps_ + i);
+    });
+  }
+
+  TDLAB_INLINE Real cell(int index, i64 i) const {
+    const u64 epoch = stamps_[i];
+    const Real carried = cells[kTrace][i] * decay_since(epoch);
+    if (index == kTrace) return carried * scale_;
+    const Real settled = mul_add(cells[kTrace][i], gain_since(epoch, index), cells[index][i]);
+    return mul_add(carried, gain_[index], settled);
+  }
+
+  template <int kIndex>
+  TDLAB_INLINE Real dot(Named<kIndex>, Row x) const {
+    Real total = -0.0;
+    x.each([&](u64 i, double value) { total = plus_product(total, cell(kIndex, i), value); });
+    return total;
+  }
+  TDLAB_INLINE Real dot(Named<kHelper>, Named<kTrace>) const { return trace_dot_[kHelper]; }
+
+  TDLAB_INLINE Real difference(Row x, double discount, Row next) const {
+    return mul_add(discount, dot(w, next), -dot(w, x));
+  }
+
+  TDLAB_INLINE void trace(const Real& decay, Row x, auto merge) {
+    scale_ *= decay;
+    if (__builtin_expect(exceeds(0x1p-10, scale_) || exceeds(scale_, 0x1p10), false)) end_epoch();
+    if (kProducts) trace_dot_[kTrace] *= decay * decay;
+    each_product([&](int index) { trace_dot_[index] *= decay; });
+    const Real inverse = 1.0 / scale_;
+    x.each([&](u64 i, double value) {
+      const Real old = cell(kTrace, i), merged = merge(old, Real(value)), stored = merged * inverse;
+      if (kProducts) trace_dot_[kTrace] += (merged - old) * (merged + old);
+      Base::each_learned([&](int index) {
+        const Real current = cell(index, i);
+        if (has_product(index)) trace_dot_[index] += (merged - old) * current;
+        cells[index][i] = mul_add(-stored, gain_[index], current);
+      });
+      cells[kTrace][i] = stored;
+      stamps_[i] = now_;
+    });
+  }
+
+  template <int... kIndex>
+  TDLAB_INLINE void add(Row x, const Gain<kIndex, Real>... gain) {
+    x.each([&](u64 i, double value) { (add_at(kIndex, i, gain.amount * value), ...); });
+  }
+  template <int... kIndex>
+  TDLAB_INLINE void add(Named<kTrace>, const Gain<kIndex, Real>... gain) {
+    (add_trace(kIndex, gain.amount), ...);
+  }
+
+  TDLAB_INLINE void bank(const Real& share) {
+    close_epoch();
+    settle();
+    Base::bank(share);
+  }
+  TDLAB_INLINE void rescale(int index, const Real& factor) {
+    close_epoch();
+    settle();
+    Base::rescale(index, factor);
+    trace_dot_[index] *= factor;
+  }
+
+ private:
+  // z . w serves the projection's norm, and z . h serves gradient TD.
+  TDLAB_INLINE static constexpr bool has_product(int index) {
+    return index == kHelper || (index == kWeights && kKept.extras);
+  }
+  TDLAB_INLINE static void each_product(auto visit) {
+    if (kKept.extras) visit(kWeights);
+    if (kKept.helper) visit(kHelper);
+  }
+  TDLAB_INLINE Real& decay_since(u64 epoch) const { return epochs_[epoch * (1 + kLearned)]; }
+  TDLAB_INLINE Real& gain_since(u64 epoch, int index) const {
+    return epochs_[epoch * (1 + kLearned) + 1 + index];
+  }
+
+  TDLAB_INLINE void add_at(int index, u64 i, const Real& change) {
+    if (kKept.extras && index == kWeights)
+      squared_norm_ += change * (2.0 * cell(index, i) + change);
+    if (has_product(index)) trace_dot_[index] += change * cell(kTrace, i);
+    cells[index][i] += change;
+  }
+
+  TDLAB_INLINE void add_trace(int index, const Real& amount) {
+    gain_[index] = mul_add(amount, scale_, gain_[index]);
+    if (!has_product(index)) return;
+    const Real old = trace_dot_[index];
+    trace_dot_[index] = mul_add(amount, trace_dot_[kTrace], old);
+    if (index == kWeights) squared_norm_ += amount * (old + trace_dot_[index]);
+  }
+
+  // Moves the running scale and gains into the live epochs' totals.
+  TDLAB_INLINE void close_epoch() {
+    for (u64 epoch = oldest_; epoch <= now_; ++epoch) {
+      const Real decay = decay_since(epoch);
+      Base::each_learned([&](int index) {
+        gain_since(epoch, index) = mul_add(decay, gain_[index], gain_since(epoch, index));
+      });
+      decay_since(epoch) = decay * scale_;
+    }
+    scale_ = 1.0;
+    Base::each_learned([&](int index) { gain_[index] = 0.0; });
+  }
+
+  TDLAB_INLINE void open_epoch(u32 epoch) {
+    now_ = epoch;
+    decay_since(epoch) = 1.0;
+    Base::each_learned([&](int index) { gain_since(epoch, index) = 0.0; });
+  }
+
+  TDLAB_INLINE void end_epoch() {
+    close_epoch();
+    if (now_ + 1 == n_epochs_) return settle();
+    while (oldest_ <= now_ && !exceeds(decay_since(oldest_), 0x1p-64)) decay_since(oldest_++) = 0.0;
+    open_epoch(now_ + 1);
+  }
+
+  // Brings every entry up to date, after close_epoch, and starts the epochs over.
+  TDLAB_INLINE void settle() {
+    for (i64 i = 0; i < Base::n_cells; ++i) {
+      const Real trace = cells[kTrace][i];
+      const u64 epoch = stamps_[i];
+      Base::each_learned([&](int index) {
+        cells[index][i] = mul_add(trace, gain_since(epoch, index), cells[index][i]);
+      });
+      cells[kTrace][i] = trace * decay_since(epoch);
+      stamps_[i] = 0;
+    }
+    open_epoch(oldest_ = 0);
+  }
+
+  u32* stamps_;
+  Real* epochs_;
+  u32 n_epochs_, now_, oldest_;
+  Real scale_, gain_[3], trace_dot_[4];
+};
+
+}  // namespace tdlab::TDLAB_TARGET

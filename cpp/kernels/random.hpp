@@ -1,0 +1,65 @@
+// Random bits. Bulk draws come from xoshiro256++ (Blackman and Vigna, 2021). Occasional ones come
+// from SplitMix64 (Steele, Lea and Flood, 2014), which can be read at any position.
+#pragma once
+
+#include "kernels/simd.hpp"
+
+namespace tdlab::TDLAB_TARGET {
+
+enum class Purpose : u64 { moves = 1, ties, restarts, replay, redraws, counts };
+
+TDLAB_INLINE u64 splitmix(u64 key, u64 position) {
+  u64 z = key + (position + 1) * 0x9E3779B97F4A7C15;
+  z = (z ^ (z >> 30)) * 0xBF58476D1CE4E5B9;
+  z = (z ^ (z >> 27)) * 0x94D049BB133111EB;
+  return z ^ (z >> 31);
+}
+
+// The seed is hashed before the run is added, so neighbouring seeds share no run.
+TDLAB_INLINE u64 run_key(u64 seed, i64 run) { return splitmix(splitmix(seed, 0), run); }
+
+TDLAB_INLINE u64 word_at(u64 key, Purpose purpose, u64 position) {
+  return splitmix(splitmix(key, u64(purpose)), position);
+}
+
+inline void seed(Stream& stream, u64 key, Purpose purpose) {
+  for (int i = 0; i < 4 * kLanes; ++i) stream.words[i % 4][i / 4] = word_at(key, purpose, i);
+}
+
+// Writes turns * kWordsPerDraw words, the same ones on every instruction set.
+inline void generate(Stream& stream, i64 turns, u32* out) {
+  constexpr int kTogether = kParts > 2 ? 2 : kParts;  // as many as the registers hold
+  for (int first = 0; first < kParts; first += kTogether) {
+    Words state[kTogether][4];
+    TDLAB_UNROLL for (int i = 0; i < 4 * kTogether; ++i) {
+      state[i / 4][i % 4] = load<Words>(&stream.words[i % 4][(first + i / 4) * kNative]);
+    }
+    for (i64 turn = 0; turn < turns; ++turn) {
+      TDLAB_UNROLL for (int part = 0; part < kTogether; ++part) {
+        Words* s = state[part];
+        const Words total = s[0] + s[3], shifted = s[1] << 17;
+        store(out + turn * kWordsPerDraw + (first + part) * 2 * kNative,
+              Words((total << 23 | total >> 41) + s[0]));
+        s[2] ^= s[0], s[3] ^= s[1], s[1] ^= s[2], s[0] ^= s[3], s[2] ^= shifted;
+        s[3] = s[3] << 45 | s[3] >> 19;
+      }
+    }
+    TDLAB_UNROLL for (int i = 0; i < 4 * kTogether; ++i) {
+      store(&stream.words[i % 4][(first + i / 4) * kNative], state[i / 4][i % 4]);
+    }
+  }
+}
+
+// The words for times [time, time + n). The stream moves past whole turns only, so it depends on
+// the time reached and not on how the way there was cut.
+inline u32* words(Stream& stream, i64 time, i64 n, u32* space) {
+  const i64 skip = time % kWordsPerDraw, turns = (skip + n) / kWordsPerDraw;
+  generate(stream, turns, space);
+  if ((skip + n) % kWordsPerDraw) {
+    Stream ahead = stream;
+    generate(ahead, 1, space + turns * kWordsPerDraw);
+  }
+  return space + skip;
+}
+
+}  // namespace tdlab::TDLAB_TARGET

@@ -1,0 +1,48 @@
+// The replay ring's bookkeeping, apart from what it stores.
+#pragma once
+
+#include "kernels/random.hpp"
+
+namespace tdlab::TDLAB_TARGET {
+
+struct Ring {
+  u32 capacity, head, size;
+
+  // The slot to write: the oldest entry's, once the ring is full.
+  TDLAB_INLINE u32 push() {
+    const u32 slot = head;
+    head = head + 1 == capacity ? 0 : head + 1;
+    size += size < capacity;
+    return slot;
+  }
+};
+
+TDLAB_INLINE constexpr i64 whole_draws(i64 n) {
+  return (n + kWordsPerDraw - 1) / kWordsPerDraw * kWordsPerDraw;
+}
+
+// Fills whole_draws(n) places with exactly uniform slots below `size` (Lemire, 2019).
+inline void draw_slots(Stream& stream, u32 size, i64 n, u32* __restrict slots) {
+  n = whole_draws(n);
+  generate(stream, n / kWordsPerDraw, slots);
+  const u32 biased = -size % size;
+  u32 rejected = 0;
+  for (i64 i = 0; i < n; ++i) {
+    const u64 product = u64(slots[i]) * size;
+    const u32 reject = -u32(u32(product) < biased);
+    slots[i] = u32(product >> 32) | reject;
+    rejected |= reject;
+  }
+  if (!rejected) return;
+  for (i64 i = 0, spare = 0; i < n; ++i) {
+    while (slots[i] == ~u32(0)) {
+      const u64 product = (word_at(stream.words[0][0], Purpose::redraws, spare++) >> 32) * size;
+      if (u32(product) >= biased) slots[i] = u32(product >> 32);
+    }
+  }
+}
+
+// Mini-batches are drawn ahead, several at a time when they are small.
+TDLAB_INLINE constexpr i64 batches_per_draw(i64 batch_size) { return greater(1, 256 / batch_size); }
+
+}  // namespace tdlab::TDLAB_TARGET

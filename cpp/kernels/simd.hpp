@@ -1,0 +1,194 @@
+// `Wide`: eight doubles in the target's native vectors, usable wherever a double is.
+// Contraction is off in the build, so `mul_add` alone decides where products are fused.
+#pragma once
+
+#if defined(__AVX2__)
+#include <immintrin.h>
+#elif defined(__aarch64__)
+#include <arm_neon.h>
+#endif
+
+#include "core/types.hpp"
+
+#define TDLAB_INLINE [[gnu::always_inline]] inline
+#define TDLAB_UNROLL _Pragma("GCC unroll 8")
+
+namespace tdlab::TDLAB_TARGET {
+
+#if defined(__AVX512F__)
+constexpr int kNative = 8;
+#elif defined(__AVX2__)
+constexpr int kNative = 4;
+#else
+constexpr int kNative = 2;
+#endif
+constexpr int kParts = kLanes / kNative;
+
+typedef double Doubles __attribute__((vector_size(8 * kNative)));
+typedef u64 Words __attribute__((vector_size(8 * kNative)));
+static_assert(sizeof(Doubles) == 8 * kNative && sizeof(Words) == 8 * kNative);
+
+template <class A, class B>
+constexpr bool kSame = false;
+template <class A>
+constexpr bool kSame<A, A> = true;
+
+template <class T>
+TDLAB_INLINE T load(const void* from) {
+  T value;
+  __builtin_memcpy(&value, from, sizeof value);
+  return value;
+}
+
+template <class T>
+TDLAB_INLINE void store(void* to, const T& value) {
+  __builtin_memcpy(to, &value, sizeof value);
+}
+
+TDLAB_INLINE constexpr i64 vectors_for(i64 n) { return (n + kLanes - 1) / kLanes; }
+TDLAB_INLINE constexpr i64 lesser(i64 a, i64 b) { return a < b ? a : b; }
+TDLAB_INLINE constexpr i64 greater(i64 a, i64 b) { return a > b ? a : b; }
+
+struct Wide {
+  Doubles part[kParts];
+
+  Wide() = default;
+  TDLAB_INLINE Wide(double x) { TDLAB_UNROLL for (Doubles& p : part) p = x - Doubles{}; }
+  TDLAB_INLINE static Wide from(auto make_part) {
+    Wide result;
+    TDLAB_UNROLL for (int i = 0; i < kParts; ++i) result.part[i] = make_part(i);
+    return result;
+  }
+  TDLAB_INLINE static Wide at(const double* x) {
+    return from([&](int i) { return load<Doubles>(x + i * kNative); });
+  }
+  TDLAB_INLINE void put(double* x) const {
+    TDLAB_UNROLL for (int i = 0; i < kParts; ++i) store(x + i * kNative, part[i]);
+  }
+};
+
+#define TDLAB_OPERATOR(op)                                            \
+  TDLAB_INLINE Wide operator op(const Wide& a, const Wide& b) {       \
+    return Wide::from([&](int i) { return a.part[i] op b.part[i]; }); \
+  }                                                                   \
+  TDLAB_INLINE void operator op## = (Wide & a, const Wide& b) { a = a op b; }
+TDLAB_OPERATOR(+)
+TDLAB_OPERATOR(-)
+TDLAB_OPERATOR(*)
+TDLAB_OPERATOR(/)
+#undef TDLAB_OPERATOR
+
+TDLAB_INLINE Wide operator-(const Wide& a) {
+  return Wide::from([&](int i) { return -a.part[i]; });
+}
+
+TDLAB_INLINE double mul_add(double a, double b, double c) {
+#if defined(__FMA__) || defined(__aarch64__)
+  return __builtin_fma(a, b, c);
+#else
+  return a * b + c;
+#endif
+}
+
+TDLAB_INLINE Doubles mul_add(Doubles a, Doubles b, Doubles c) {
+#if defined(__AVX512F__)
+  return _mm512_fmadd_pd(a, b, c);
+#elif defined(__AVX2__)
+  return _mm256_fmadd_pd(a, b, c);
+#elif defined(__aarch64__)
+  return vfmaq_f64(c, a, b);
+#else
+  return a * b + c;
+#endif
+}
+
+TDLAB_INLINE Wide mul_add(const Wide& a, const Wide& b, const Wide& c) {
+  return Wide::from([&](int i) { return mul_add(a.part[i], b.part[i], c.part[i]); });
+}
+
+TDLAB_INLINE double max(double a, double b) { return a > b ? a : b; }
+TDLAB_INLINE Wide max(const Wide& a, const Wide& b) {
+  return Wide::from([&](int i) { return a.part[i] > b.part[i] ? a.part[i] : b.part[i]; });
+}
+
+TDLAB_INLINE double abs(double a) { return __builtin_fabs(a); }
+TDLAB_INLINE Wide abs(const Wide& a) {
+  return Wide::from([&](int i) { return Doubles(Words(a.part[i]) << 1 >> 1); });
+}
+
+TDLAB_INLINE double sqrt(double a) { return __builtin_sqrt(a); }
+TDLAB_INLINE Wide sqrt(Wide a) {
+  TDLAB_UNROLL for (Doubles& part : a.part) {
+#if defined(__AVX512F__)
+    part = _mm512_maskz_sqrt_pd(0xFF, part);
+#elif defined(__AVX2__)
+    part = _mm256_sqrt_pd(part);
+#else
+    part = Doubles{sqrt(part[0]), sqrt(part[1])};
+#endif
+  }
+  return a;
+}
+
+// Whether a > b in some lane. A diverged lane holds NaN, so it never asks for extra work.
+TDLAB_INLINE bool exceeds(double a, double b) { return a > b; }
+TDLAB_INLINE bool exceeds(const Wide& a, const Wide& b) {
+#if defined(__AVX512F__)
+  return _mm512_cmp_pd_mask(a.part[0], b.part[0], _CMP_GT_OQ);
+#else
+  auto found = a.part[0] > b.part[0];
+  TDLAB_UNROLL for (int i = 1; i < kParts; ++i) found |= a.part[i] > b.part[i];
+#if defined(__AVX2__)
+  return _mm256_movemask_pd(Doubles(found));
+#else
+  return found[0] | found[1];
+#endif
+#endif
+}
+
+TDLAB_INLINE double sum(const Wide& a) {
+  Doubles x = a.part[0];
+  TDLAB_UNROLL for (int i = 1; i < kParts; ++i) x += a.part[i];
+#if defined(__AVX512F__)
+  auto four = __builtin_shufflevector(x, x, 0, 1, 2, 3) + __builtin_shufflevector(x, x, 4, 5, 6, 7);
+#else
+  auto four = x;
+#endif
+#if defined(__AVX2__)
+  auto two = __builtin_shufflevector(four, four, 0, 1) + __builtin_shufflevector(four, four, 2, 3);
+#else
+  auto two = four;
+#endif
+  return two[0] + two[1];
+}
+
+// term(i, total) adds the i-th of n terms to a total. Two totals halve the dependency chain.
+TDLAB_INLINE Wide accumulate(i64 n, auto term) {
+  Wide even = -0.0, odd = -0.0;  // adding -0 is the identity, so the compiler can drop it
+  i64 i = 0;
+  _Pragma("GCC unroll 2") for (; i + 1 < n; i += 2) {
+    even = term(i, even);
+    odd = term(i + 1, odd);
+  }
+  if (i < n) even = term(i, even);
+  return even + odd;
+}
+
+// Vectors of n numbers, padded with zeros to whole `Wide`s.
+TDLAB_INLINE double dot(const double* a, const double* b, i64 n) {
+  return sum(accumulate(vectors_for(n), [&](i64 i, const Wide& total) {
+    return mul_add(Wide::at(a + i * kLanes), Wide::at(b + i * kLanes), total);
+  }));
+}
+
+TDLAB_INLINE void multiply(double* x, double factor, i64 n) {
+  for (i64 i = 0; i < n; i += kLanes) (factor * Wide::at(x + i)).put(x + i);
+}
+
+TDLAB_INLINE void add_scaled(double* to, double gain, const double* from, i64 n) {
+  for (i64 i = 0; i < n; i += kLanes) {
+    mul_add(gain, Wide::at(from + i), Wide::at(to + i)).put(to + i);
+  }
+}
+
+}  // namespace tdlab::TDLAB_TARGET

@@ -1,0 +1,75 @@
+// Weight operations for tables and sparse features, without a trace: each costs the non-zeros.
+#pragma once
+
+#include "kernels/vectors.hpp"
+
+namespace tdlab::TDLAB_TARGET {
+
+// sofar + a * x. A table's x is the constant 1, which needs no product.
+template <class Real>
+TDLAB_INLINE Real plus_product(const Real& sofar, const Real& a, double x) {
+  return __builtin_constant_p(x) && x == 1 ? sofar + a : mul_add(a, x, sofar);
+}
+
+template <class Real, Kept kKept, class RowType>
+class SparseLayout : public Vectors<Real, kKept> {
+ protected:
+  using Base = Vectors<Real, kKept>;
+  using Base::cells;
+
+ public:
+  using Row = RowType;
+  static constexpr bool kLazy = false;
+
+  TDLAB_INLINE void fields(auto& field, const Matrix& features) {
+    features_ = features;
+    Base::fields(field, features.n_columns);
+    if (kKept.extras) field.value("squared_norm", squared_norm_);
+  }
+  TDLAB_INLINE void start() {}
+
+  TDLAB_INLINE Row row(u64 state) const { return Row::of(features_, state); }
+  TDLAB_INLINE void prefetch(u64 state) const {
+    row(state).each([&](u64 i, double) {
+      Base::each_learned([&](int index) { __builtin_prefetch(cells[index] + i); });
+    });
+  }
+
+  template <int kIndex>
+  TDLAB_INLINE Real dot(Named<kIndex>, Row x) const {
+    Real total = -0.0;
+    x.each([&](u64 i, double value) { total = plus_product(total, cells[kIndex][i], value); });
+    return total;
+  }
+
+  TDLAB_INLINE Real difference(Row x, double discount, Row next) const {
+    return mul_add(discount, dot(w, next), -dot(w, x));
+  }
+
+  template <int... kIndex>
+  TDLAB_INLINE void add(Row x, const Gain<kIndex, Real>... gain) {
+    x.each([&](u64 i, double value) { (add_at<kIndex>(i, gain.amount * value), ...); });
+  }
+
+  TDLAB_INLINE Real squared_norm() const { return squared_norm_; }
+  TDLAB_INLINE void rescale(int index, const Real& factor) {
+    const Real squares = Base::multiply(index, factor);
+    if (index == kWeights) squared_norm_ = squares;
+  }
+  TDLAB_INLINE Real cell(int index, i64 i) const { return cells[index][i]; }
+
+ protected:
+  Matrix features_;
+  Real squared_norm_;  // kept up to date by each change, and recomputed by each rescaling
+
+ private:
+  template <int kIndex>
+  TDLAB_INLINE void add_at(u64 i, const Real& change) {
+    const Real old = cells[kIndex][i], moved = cells[kIndex][i] = old + change;
+    if (kKept.extras && kIndex == kWeights) {
+      squared_norm_ = mul_add(change, old + moved, squared_norm_);
+    }
+  }
+};
+
+}  // namespace tdlab::TDLAB_TARGET

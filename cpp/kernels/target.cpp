@@ -1,0 +1,45 @@
+// The one entry point of an instruction set. The build lists the files of rules/ in TDLAB_RULES.
+#include "kernels/decay.hpp"
+#include "kernels/score.hpp"
+#include "kernels/walk.hpp"
+#include "rule_list.hpp"
+
+#define TDLAB_QUOTED(name) #name
+#define TDLAB_NAME(name) TDLAB_QUOTED(name)
+
+namespace tdlab::TDLAB_TARGET {
+
+#define TDLAB_DECLARE(name) Kernel kernel_##name(const Setup&);
+TDLAB_RULES(TDLAB_DECLARE)
+
+static Kernel find_kernel(const char* rule, const Setup& setup) {
+#define TDLAB_MATCH(name) \
+  if (__builtin_strcmp(rule, #name) == 0) return kernel_##name(setup);
+  TDLAB_RULES(TDLAB_MATCH)
+  return {};
+}
+
+static void begin(const Model& model, u64 seed_value, Position& position) {
+  position.key = run_key(seed_value, position.run);
+  seed(position.stream, position.key, Purpose::moves);
+  if (model.source != Source::log) position.state = restart(model, position.key, 0);
+}
+
+static void walk_any(const Model& model, const Cursor* cursors, int count, i64 n) {
+  if (model.source == Source::log) {
+    for (int r = 0; r < count; ++r) {
+      const i64 time = cursors[r].position->time;
+      for (i64 t = 0; t < n; ++t) cursors[r].items[t] = u32(2 * (time + t));
+    }
+  } else if (model.moves.rows) {
+    walk<false>(model, cursors, count, n);
+  } else {
+    walk<true>(model, cursors, count, n);
+  }
+}
+
+extern const Target target;
+constinit const Target target{
+    TDLAB_NAME(TDLAB_TARGET), find_kernel, begin, words, walk_any, decay, score, bounded};
+
+}  // namespace tdlab::TDLAB_TARGET

@@ -1,0 +1,70 @@
+// The vectors that a learner may keep, and the names by which rules and layouts speak of them.
+#pragma once
+
+#include "kernels/rows.hpp"
+
+namespace tdlab::TDLAB_TARGET {
+
+template <int kIndex>
+struct Named {};
+constexpr int kWeights = 0, kSum = 1, kHelper = 2, kTrace = 3;
+constexpr Named<kWeights> w;
+constexpr Named<kHelper> h;  // gradient TD's second weights
+constexpr Named<kTrace> z;
+
+// Which of them one kernel keeps. `extras` is projection and averaging.
+struct Kept {
+  bool trace, helper, extras;
+};
+
+// How much of a direction goes into one vector.
+template <int kIndex, class Real>
+struct Gain {
+  Real amount;
+};
+
+// A Cell is one entry of a vector, or eight: eight settings' or eight features'.
+template <class Cell, Kept kKept>
+struct Vectors {
+  Cell* cells[4];
+  i64 n_cells;
+
+  // Calls visit(index) for each vector that updates add to.
+  TDLAB_INLINE static void each_learned(auto visit) {
+    visit(kWeights);
+    if (kKept.extras) visit(kSum);
+    if (kKept.helper) visit(kHelper);
+  }
+
+  TDLAB_INLINE void fields(auto& field, i64 count) {
+    n_cells = count;
+    const i64 padded = kSame<Cell, Wide> ? count : vectors_for(count) * kLanes;
+    field.array("weights", cells[kWeights], padded);
+    if (kKept.extras) field.array("sum", cells[kSum], padded);
+    if (kKept.helper) field.array("helper", cells[kHelper], padded);
+    if (kKept.trace) field.array("trace", cells[kTrace], padded);
+  }
+
+  TDLAB_INLINE const double* stored_weights() const {
+    return reinterpret_cast<const double*>(cells[kWeights]);
+  }
+
+  // sum += share * w
+  TDLAB_INLINE void bank(const Cell& share) {
+    for (i64 i = 0; i < n_cells; ++i) {
+      cells[kSum][i] = mul_add(share, cells[kWeights][i], cells[kSum][i]);
+    }
+  }
+
+  // Returns the scaled vector's sum of squares.
+  TDLAB_INLINE Cell multiply(int index, const Cell& factor) {
+    Cell squares = 0.0;
+    for (i64 i = 0; i < n_cells; ++i) {
+      const Cell x = cells[index][i] = factor * cells[index][i];
+      squares = mul_add(x, x, squares);
+    }
+    return squares;
+  }
+};
+
+}  // namespace tdlab::TDLAB_TARGET

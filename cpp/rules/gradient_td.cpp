@@ -1,0 +1,39 @@
+// TDC and GTD2 (Sutton et al., 2009) with traces (Maei, 2011), and TDRC (Ghiassian et al., 2020).
+#include "kernels/rule.hpp"
+
+namespace tdlab::TDLAB_TARGET {
+
+template <class Real>
+struct GradientTD {
+  static constexpr Needs kNeeds{.trace = When::asked, .helper = true};
+  Real beta, lam, regularization;
+  double gamma;  // the previous transition's
+  bool gtd2;
+
+  void fields(auto& field, const Setup& setup) {
+    gtd2 = setup.sizes[0];
+    field.value("beta", beta);
+    field.value("lam", lam);
+    field.value("regularization", regularization);
+    field.value("gamma", gamma);
+  }
+
+  void step(auto& memory, const auto& t, Real alpha, const auto&) {
+    const Real delta = memory.error(t), expected_delta = memory.dot(h, t.x);
+    memory.accumulate(t.ratio * gamma * lam, t.ratio, t.x);
+    memory.add(w, -alpha * t.discount * (1.0 - lam) * memory.dot(h, z), t.next);
+    if (gtd2) {
+      memory.add(w, alpha * expected_delta, t.x);
+    } else {
+      memory.add(w, alpha * delta, z);
+    }
+    memory.multiply(h, 1.0 - beta * regularization);
+    memory.add(h, beta * delta, z);
+    memory.add(h, -beta * expected_delta, t.x);
+    gamma = t.continuation();
+  }
+};
+
+Kernel kernel_gradient_td(const Setup& setup) { return select<GradientTD>(setup); }
+
+}  // namespace tdlab::TDLAB_TARGET

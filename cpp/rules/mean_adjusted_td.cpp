@@ -1,0 +1,30 @@
+// Algorithm 1 of Liu and Olshevsky (2020): projected TD(0), and the mean reward beside it.
+// The metrics and `Result.values` apply the adjustment.
+#include "kernels/rule.hpp"
+
+namespace tdlab::TDLAB_TARGET {
+
+template <class Real>
+struct MeanAdjustedTD {
+  static constexpr Needs kNeeds{.extras = When::always};
+  double total, lost, count;  // a compensated sum, accurate at any horizon
+
+  void fields(auto& field, const Setup&) {
+    field.value("reward_total", total);
+    field.value("reward_lost", lost);
+    field.value("reward_count", count);
+  }
+
+  void step(auto& memory, const auto& t, Real alpha, const auto&) {
+    memory.add(w, alpha * memory.error(t), t.x);
+    const double before = total;
+    total += t.reward, count += 1;
+    lost += t.reward - (total - before);
+  }
+
+  Real reward_rate() const { return (total + lost) / max(count, 1); }
+};
+
+Kernel kernel_mean_adjusted_td(const Setup& setup) { return select<MeanAdjustedTD>(setup); }
+
+}  // namespace tdlab::TDLAB_TARGET

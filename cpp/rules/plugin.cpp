@@ -1,0 +1,94 @@
+// A user's rule, called through tdlab_rule.h once per stretch of transitions.
+#include "kernels/rule.hpp"
+#include "tdlab_rule.h"
+
+namespace tdlab::TDLAB_TARGET {
+
+struct PluginMemory {
+  static constexpr bool kInPlace = true;
+  double* weights;
+
+  void fields(auto& field, const Setup& setup) {
+    field.array("weights", weights, vectors_for(setup.features.n_columns) * kLanes);
+  }
+  void start() {}
+  const double* estimate(double, double*) const { return weights; }
+};
+
+struct Plugin {
+  double *parameters, *memory, *reward, *discount, *ratio, *step_size;
+  u32 *state, *next_state;
+  unsigned char* last;
+
+  // Unknown work: assume a pass over the weights, so that Ctrl-C is seen in time.
+  static double cost(const Setup& setup) {
+    return setup.features.storage == Storage::dense ? 4 : double(setup.features.n_columns);
+  }
+
+  void fields(auto& field, const Setup& setup) {
+    field.array("parameters", parameters, setup.sizes[0]);
+    field.array("memory", memory, setup.sizes[1]);
+    field.scratch(state, kBlock), field.scratch(next_state, kBlock), field.scratch(last, kBlock);
+    field.scratch(reward, kBlock), field.scratch(discount, kBlock), field.scratch(ratio, kBlock);
+    field.scratch(step_size, kBlock);
+  }
+
+  void unpack(const Model model, const Cursor& cursor, double alpha, i64 n) const {
+    const Plugin out = *this;  // a copy, which the stores below cannot alias
+    for (i64 t = 0; t < n; ++t) out.step_size[t] = alpha * cursor.decay[t];
+    for (i64 t = 0; t < n; ++t) {
+      const u32 id = cursor.items[t];
+      out.state[t] = state_left(model.moves.branches, id);
+      out.next_state[t] = model.moves.branches[id].next;
+      out.reward[t] = model.moves.branches[id].reward;
+    }
+    const auto write = [&](auto detail_at) {
+      for (i64 t = 0; t < n; ++t) {
+        const Detail detail = detail_at(t);
+        out.discount[t] = detail.discount, out.ratio[t] = detail.ratio, out.last[t] = detail.last;
+      }
+    };
+    if (model.plain) return write([only = *model.details](i64) { return only; });
+    write([&, ids = cursor.items](i64 t) { return detail_of(model, ids[t]); });
+  }
+};
+
+Kernel kernel_plugin(const Setup& setup) {
+  if (setup.lanes || !setup.plugin) return {};
+  using Learner = TDLAB_TARGET::Learner<double, Plugin, PluginMemory>;
+  Kernel kernel = kernel_of<Learner, Plugin>(setup);
+  kernel.advance = [](const Setup& setup, const Cursor* cursors, int count, i64 n) {
+    const Matrix& features = setup.features;
+    for (const Cursor* cursor = cursors; cursor < cursors + count; ++cursor) {
+      Learner learner;
+      learner.transfer<Pass::load>(setup, *cursor);
+      const Plugin& rule = learner.rule;
+      rule.unpack(setup.model, *cursor, learner.alpha, n);
+      const tdlab_block block{n,
+                              rule.state,
+                              rule.next_state,
+                              rule.reward,
+                              rule.discount,
+                              rule.ratio,
+                              rule.last,
+                              rule.step_size,
+                              features.n_columns,
+                              vectors_for(features.n_columns) * kLanes,
+                              features.values,
+                              features.offsets,
+                              features.columns,
+                              learner.memory.weights,
+                              rule.memory,
+                              setup.sizes[1],
+                              rule.parameters,
+                              cursor->position->time,
+                              cursor->position->key};
+      const int status = setup.plugin->learn(&block);
+      if (status != TDLAB_OK) return status ? status : -1;
+    }
+    return 0;
+  };
+  return kernel;
+}
+
+}  // namespace tdlab::TDLAB_TARGET

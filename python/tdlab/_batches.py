@@ -1,0 +1,99 @@
+"""Splits a sweep's settings into batches that share a kernel, and lays out their state."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from . import _core, schedules
+from ._basis import Basis
+from ._checks import Array
+from ._experiment import Experiment
+from ._packing import aligned_zeros
+
+
+class Variant(NamedTuple):
+    """The arguments that select a kernel."""
+
+    rule: str
+    schedule: tuple[float, float, bool]
+    sizes: tuple[int, int]
+    lanes: bool
+    traced: bool
+    extras: bool
+    average: bool
+
+    def kernel(self, source: _core.Source, basis: Basis, plugin: object) -> _core.Kernel:
+        return _core.Kernel(self.rule, source, basis.compiled, *self[1:], plugin)
+
+
+@dataclass(frozen=True, eq=False)
+class Batch:
+    """Unit `pack * runs + run` holds one run of the settings in row `pack`, one per lane."""
+
+    variant: Variant
+    settings: Array  # (packs, lanes); a short last pack repeats its last setting
+
+
+def _fewest_for_lanes(basis: Basis) -> int:
+    """How many settings make eight lanes quicker than running them one by one."""
+    if basis.storage == "dense":
+        return 2 if basis.n_features <= 4 else 4 if basis.n_features <= 32 else 6
+    return 2 if basis.n_features <= 8192 else 4
+
+
+def plan(experiment: Experiment, n_outcomes: int) -> list[Batch]:
+    """Depends on the whole call and on nothing else, so that no way of splitting it changes a bit."""
+    groups: dict[Variant, list[int]] = defaultdict(list)
+    for index, setting in enumerate(experiment.settings):
+        rule = setting._rule(n_outcomes, experiment.basis.n_features)
+        schedule = schedules.resolve(getattr(setting, "alpha", 0.0), experiment.horizon)[1]
+        traced, average, projected = setting._switches()
+        variant = Variant(
+            rule.name, schedule, rule.sizes, False, traced, average or projected, average
+        )
+        groups[variant].append(index)
+
+    batches = []
+    for variant, members in groups.items():
+        # Similar decays make the lazy trace's epochs long.
+        indices = np.array(sorted(members, key=lambda i: experiment.settings[i]._number("lam")))
+        left_over = len(indices) % _core.LANES
+        if not experiment.learner._lanes:
+            left_over = len(indices)
+        elif left_over >= _fewest_for_lanes(experiment.basis):
+            indices, left_over = np.pad(indices, (0, _core.LANES - left_over), "edge"), 0
+        packed, alone = np.split(indices, [len(indices) - left_over])
+        if packed.size:
+            batches.append(Batch(variant._replace(lanes=True), packed.reshape(-1, _core.LANES)))
+        if alone.size:
+            batches.append(Batch(variant, alone[:, None]))
+    return batches
+
+
+def named(records: Array, kernel: _core.Kernel) -> dict[str, Array]:
+    """Views of the records' fields, each shaped (units, count)."""
+    return {
+        name: records[:, offset : offset + count * np.dtype(kind).itemsize].view(kind)
+        for name, kind, offset, count, _ in kernel.fields
+    }
+
+
+def new_records(experiment: Experiment, batch: Batch, kernel: _core.Kernel) -> Array:
+    (packs, lanes), runs = batch.settings.shape, experiment.runs
+    records = aligned_zeros((packs * runs, kernel.record_size), np.uint8)
+    fields = named(records, kernel)
+    fields["run"][:, 0] = np.tile(np.arange(runs), packs)
+    parameters: dict[str, list[Any]] = defaultdict(list)
+    for index in batch.settings.flat:
+        setting = experiment.settings[index]
+        alpha = schedules.resolve(getattr(setting, "alpha", 0.0), experiment.horizon)[0]
+        for name, value in (setting._parameters() | {"alpha": alpha}).items():
+            parameters[name].append(value)
+    for name in parameters.keys() & fields.keys():
+        fields[name][:] = np.repeat(np.reshape(parameters[name], (packs, -1)), runs, axis=0)
+    if "weights" in fields and experiment.initial.any():
+        initial = np.repeat(experiment.initial, lanes)
+        fields["weights"][:, : len(initial)] = initial
+    return records

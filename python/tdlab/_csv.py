@@ -1,0 +1,121 @@
+"""Reads a log from a delimited text file."""
+
+import csv
+import itertools
+import os
+import re
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from . import _columns
+
+_FLAGS = dict.fromkeys(["1", "1.0", "true", "t", "yes", "y"], True)
+_FLAGS |= dict.fromkeys(["0", "0.0", "false", "f", "no", "n", ""], False)
+_INTEGER = re.compile(r"(0|-?[1-9]\d*)([.,]0+)?")
+
+
+def _find_header(path: str | os.PathLike[str]) -> tuple[int, str, list[str]]:
+    """The header's line number, the separator, and the column names."""
+    with open(path, encoding="utf-8-sig", newline="") as file:
+        lines = list(itertools.islice(file, 100))
+    rows = [
+        (
+            number,
+            separator,
+            next(csv.reader([line[:10_000]], delimiter=separator, skipinitialspace=True), []),
+        )
+        for number, line in enumerate(lines)
+        for separator in ",;\t|"
+    ]
+    return max(
+        rows,
+        key=lambda row: len(set(map(_columns.column_name, row[2])) & set(_columns.REQUIRED)),
+        default=(0, ",", []),
+    )
+
+
+def _convert(name: str, column: pd.Series, parse: Callable[[str], Any], wanted: str) -> Any:
+    """Parses each distinct text once."""
+    codes, texts = pd.factorize(column)
+    parsed = np.empty(len(texts), object)
+    for code, text in enumerate(texts.tolist()):
+        try:
+            parsed[code] = parse(text.strip())
+        except (KeyError, ValueError):
+            line = column.index[(codes == code).argmax()]
+            raise ValueError(f"line {line}: {name} is {text!r}; write {wanted}") from None
+    return parsed[codes]
+
+
+def _number_parser(name: str, column: pd.Series) -> Callable[[str], float]:
+    """A comma is a decimal mark, unless the column leaves room for it to mark thousands."""
+    commas = column[column.str.contains(",", regex=False)].str.strip()
+    pointed = len(commas) > 0 and column.str.contains(".", regex=False).any()
+    if len(commas) and (pointed or commas.str.fullmatch(r"[+-]?[1-9]\d{0,2},\d{3}").all()):
+        raise ValueError(
+            f"line {commas.index[0]}: {name} is {commas.iloc[0]!r}, whose comma could mark decimals "
+            "or thousands; write numbers with a decimal point and no thousands mark"
+        )
+
+    def parse(text: str) -> float:
+        number = float(text.replace(",", ".").replace("\N{MINUS SIGN}", "-"))
+        if not np.isfinite(number):
+            raise ValueError(text)
+        return number
+
+    return parse
+
+
+def _read(path: str | os.PathLike[str]) -> dict[str, Any]:
+    skipped, separator, header = _find_header(path)
+    places = _columns.places([name.strip() for name in header])
+    table = pd.read_csv(
+        path,
+        sep=separator,
+        header=None,
+        skiprows=skipped,
+        dtype=object,
+        na_filter=False,
+        skip_blank_lines=False,
+        skipinitialspace=True,
+        encoding="utf-8-sig",
+    )
+    table.index += skipped + 1
+    table = table[list(places.values())].set_axis(list(places), axis=1)
+    table = table[(table != table.iloc[0]).any(axis=1)]  # the header, wherever it is repeated
+    suspects = table[table["reward"] == ""]
+    table = table.drop(suspects.index[(suspects.map(str.strip) == "").all(axis=1)])
+
+    # States are numbers only if all are, so "007" and "NA" stay what they were.
+    texts = {text.strip() for name in ("state", "next_state") for text in table[name].unique()}
+    numbered = all(_INTEGER.fullmatch(text) for text in texts - {""})
+
+    def label(text: str) -> Any:
+        return None if not text else int(re.split("[.,]", text)[0]) if numbered else text
+
+    columns = {}
+    for name in places:
+        column = table[name]
+        if name in _columns.FLAGS:
+            flags = _convert(name, column, lambda text: _FLAGS[text.lower()], "true or false")
+            columns[name] = flags.astype(bool)
+        elif name.endswith("state"):
+            columns[name] = _convert(name, column, label, "a label")
+        else:
+            numbers = _convert(name, column, _number_parser(name, column), "a finite number")
+            columns[name] = numbers.astype(float)
+    return columns
+
+
+def read_columns(path: str | os.PathLike[str]) -> dict[str, Any]:
+    try:
+        return _read(path)
+    except UnicodeDecodeError as error:
+        raise ValueError(
+            f"{path} is not UTF-8 text ({error.reason}); save it as CSV UTF-8"
+        ) from None
+    except (ValueError, csv.Error) as error:
+        raise ValueError(f"{path}: {str(error).strip()}") from None

@@ -1,0 +1,86 @@
+"""Runs an experiment to its horizon: here or on an executor, showing progress, saving on the way."""
+
+import contextlib
+import os
+import sys
+import time
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+from . import _checks as check
+from ._engine import Outcome, Piece, Stretch
+from ._experiment import Experiment
+from ._progress import Progress
+from ._session import Session
+from .problem import Problem
+
+
+def default_threads() -> int:
+    """The CPUs that this process may run on."""
+    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+
+
+@contextlib.contextmanager
+def _bar(total: int, wanted: bool | None) -> Iterator[Callable[[float], None]]:
+    """Gives a function that shows how far the work is. Unasked, it waits for a person and 2 s."""
+    watched = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
+    began, bars = time.monotonic(), []
+
+    def show(done: float) -> None:
+        if not bars and (wanted or (wanted is None and watched and time.monotonic() > began + 2)):
+            from tqdm import tqdm
+
+            bars.append(tqdm(total=total, initial=int(done), unit_scale=True, leave=bool(wanted)))
+        for bar in bars:
+            bar.update(int(done) - bar.n)
+
+    try:
+        yield show
+        show(total)
+    finally:
+        for bar in bars:
+            bar.close()
+
+
+def drive(
+    experiment: Experiment,
+    problem: Problem | None,
+    progress: Progress | None,
+    *,
+    threads: int | None = None,
+    show: bool | None = None,
+    executor: Any = None,
+    save: Callable[[Progress], None] | None = None,
+    save_every: float = 60.0,
+) -> Progress:
+    if threads is None:
+        threads = default_threads() if executor is None else 1
+    threads, horizon = check.whole("threads", threads, 1, 1024), experiment.horizon
+    show = None if show is None else check.flag("progress", show)
+    session = Session(experiment, problem, progress, threads)
+    with contextlib.ExitStack() as stack:
+        bar = stack.enter_context(_bar(horizon, show))
+        advance: Callable[..., list[Outcome]] = session.engine.advance
+        if executor is not None:
+            from ._distribute import spread
+
+            advance = stack.enter_context(spread(executor, session.engine))
+        done = progress.done if progress else 0
+
+        def run(pieces: Sequence[Piece], stretch: Stretch) -> list[Outcome]:
+            return advance(pieces, stretch, threads, lambda n: bar(done + n / session.n_units))
+
+        # All learners pause at the same step, so a saved file is a whole Result. The strides
+        # grow until one takes about the time left before the next save.
+        stride, saved_at = (64 if save else horizon), time.monotonic()
+        while progress is None or done < horizon:
+            began = time.monotonic()
+            progress = session.advance(progress, min(done + stride, horizon), run)
+            done, now = progress.done, time.monotonic()
+            if save and (done == horizon or now - saved_at >= 0.9 * save_every):
+                save(progress)
+                saved_at = time.monotonic()
+            if save:
+                time_left = max(saved_at + save_every - time.monotonic(), 0.01)
+                stride = max(1, int(stride * min(16, time_left / max(now - began, 1e-6))))
+    return progress

@@ -1,0 +1,104 @@
+"""Advances learners' records in the compiled core. This is all that a remote worker runs."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from . import _core
+from ._basis import Basis
+from ._batches import Variant
+from ._checks import Array, Matrix
+from ._forms import Form
+from ._packing import aligned_zeros
+from .errors import RuleError
+from .learners import Learner
+from .mrp import MRP
+from .transitions import Transitions
+
+
+class Piece(NamedTuple):
+    """Some units of one batch."""
+
+    variant: Variant
+    records: Array  # (units, bytes)
+    form_of: Array  # (units, lanes, metrics)
+
+
+class Outcome(NamedTuple):
+    records: Array
+    scores: Array  # (units, lanes, metrics, checkpoints)
+    weights: Array | None  # (units, lanes, features); None if the records hold them as they are
+    rates: Array  # (units, lanes)
+
+
+class Stretch(NamedTuple):
+    """How far to go, and where to record on the way."""
+
+    stop: int
+    by_episode: bool
+    checkpoints: Array
+
+
+@dataclass(frozen=True, eq=False)
+class Engine:
+    """What every piece of a call shares."""
+
+    origin: MRP | Transitions
+    basis: Basis
+    first_law: Matrix | None
+    sampling: str
+    seed: int
+    learner: Learner
+    forms: tuple[Form, ...] = ()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in self.__dataclass_fields__}
+
+    @cached_property
+    def source(self) -> _core.Source:
+        if isinstance(self.origin, MRP):
+            return self.origin._source(self.first_law, self.sampling)
+        return self.origin._source(self.basis.n_states)
+
+    def kernel(self, variant: Variant) -> _core.Kernel:
+        return variant.kernel(self.source, self.basis, self.learner._plugin(self.basis.storage))
+
+    def advance(
+        self,
+        pieces: Sequence[Piece],
+        stretch: Stretch,
+        threads: int,
+        progress: Callable[[int], object] = int,
+    ) -> list[Outcome]:
+        """Changes the records in place, unless they have to be moved onto cache lines first."""
+        work, outcomes = [], []
+        for variant, records, form_of in pieces:
+            if records.ctypes.data % 64 or not records.flags.writeable:
+                records = copied(records)
+            kernel, rows = self.kernel(variant), form_of.shape[:2]
+            as_is = kernel.in_place and not variant.lanes
+            outcome = Outcome(
+                records,
+                np.full((*form_of.shape, len(stretch.checkpoints)), np.inf),
+                None if as_is else np.empty((*rows, self.basis.n_features)),
+                np.empty(rows),
+            )
+            outcomes.append(outcome)
+            work.append((kernel, records, np.array(form_of, np.uint32, order="C"), *outcome[1:]))
+        forms, n_metrics = [form.compiled for form in self.forms], pieces[0].form_of.shape[2]
+        try:
+            _core.run(work, forms, n_metrics, self.seed, *stretch, threads, progress)
+        except _core.RuleFailure as failure:
+            status = failure.args[0]
+            how = "raised an exception" if status == -1 else f"returned the status {status}"
+            raise RuleError(f"the rule {self.learner} {how}; fix it and run again") from None
+        return outcomes
+
+
+def copied(records: Array) -> Array:
+    copy = aligned_zeros(records.shape, np.uint8)
+    copy[:] = records
+    return copy

@@ -1,0 +1,129 @@
+"""Feature matrices, with one row per state.
+
+`points` is an (S, d) array of the states' coordinates, or a number S for that many points on a
+line. Each coordinate is rescaled to [0, 1].
+"""
+
+import itertools
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from . import _checks as check
+from . import _inputs
+from ._checks import Array, Matrix
+
+__all__ = [
+    "aggregation", "binary", "dependent", "fourier", "gaussian", "inverted", "normalize",
+    "polynomial", "radial", "tile_coding",
+]  # fmt: skip
+
+
+def _shape(n_states: Any, n_features: Any) -> tuple[int, int]:
+    shape = check.whole("n_states", n_states, 1), check.whole("n_features", n_features, 1)
+    check.memory(f"features of shape {shape}", 24 * shape[0] * shape[1], "use fewer")
+    return shape
+
+
+def _unit_points(points: Any) -> Array:
+    if np.ndim(points) == 0:
+        return np.linspace(0, 1, _shape(points, 1)[0])[:, None]
+    array = check.floats("points", points)
+    if array.ndim > 2 or array.size == 0:
+        raise ValueError(f"points has shape {array.shape}; pass (S, d) coordinates or a number S")
+    array = array.reshape(len(array), -1)
+    return np.asarray((array - array.min(axis=0)) / np.maximum(np.ptp(array, axis=0), 1e-300))
+
+
+def _lattice(points: Array, size: int) -> Array:
+    _shape(points.size, size ** points.shape[1])
+    return np.array(list(itertools.product(range(size), repeat=points.shape[1])))
+
+
+def _ones_at(columns: Array, n_features: int) -> Matrix:
+    offsets = np.arange(len(columns) + 1) * columns.shape[1]
+    parts = np.ones(columns.size), columns.ravel(), offsets
+    return sp.csr_array(parts, shape=(len(columns), n_features))
+
+
+def aggregation(n_states: int, n_groups: int) -> Matrix:
+    """Consecutive states share one weight, in groups of near-equal size. Sparse."""
+    n = _shape(n_states, 1)[0]
+    n_groups = check.whole("n_groups", n_groups, 1, n)
+    return _ones_at(np.arange(n)[:, None] * n_groups // n, n_groups)
+
+
+def gaussian(n_states: int, n_features: int, seed: int = 0) -> Array:
+    """Independent normal entries, scaled so that the largest row norm is 1."""
+    rng = np.random.default_rng(check.seed(seed))
+    return np.asarray(normalize(rng.normal(size=_shape(n_states, n_features))))
+
+
+def binary(n_states: int, n_features: int, n_active: int, seed: int = 0) -> Array:
+    """Each state has `n_active` ones, at random places."""
+    shape, rng = _shape(n_states, n_features), np.random.default_rng(check.seed(seed))
+    pattern = np.arange(shape[1]) < check.whole("n_active", n_active, 1, shape[1])
+    return rng.permuted(np.broadcast_to(pattern * 1.0, shape), axis=1)
+
+
+def polynomial(points: Any, degree: int) -> Array:
+    """Products of the coordinates' powers, each from 0 to `degree`."""
+    x = _unit_points(points)
+    return np.asarray((x[:, None] ** _lattice(x, check.whole("degree", degree) + 1)).prod(axis=2))
+
+
+def fourier(points: Any, order: int) -> Array:
+    """cos(pi c . x) for each c with entries from 0 to `order` (Konidaris et al., 2011)."""
+    x = _unit_points(points)
+    return np.asarray(np.cos(np.pi * x @ _lattice(x, check.whole("order", order) + 1).T))
+
+
+def radial(points: Any, n_centers: int, width: float | None = None) -> Array:
+    """Gaussian bumps on a lattice with `n_centers` per coordinate; as wide as its spacing."""
+    x, size = _unit_points(points), check.whole("n_centers", n_centers, 2)
+    width = 1 / (size - 1) if width is None else check.real("width", width, 1e-100)
+    offsets = (x[:, None] - _lattice(x, size) / (size - 1)) / width
+    return np.asarray(np.exp(-(offsets**2).sum(axis=2) / 2))
+
+
+def tile_coding(points: Any, n_tilings: int, n_tiles: int) -> Matrix:
+    """`n_tilings` shifted grids whose tiles are 1 / `n_tiles` wide. Sparse and binary.
+
+    The shifts are 1, 3, 5, ... units in successive coordinates. Tiles with no state are dropped.
+    """
+    x = _unit_points(points)
+    n_tilings = _shape(len(x), check.whole("n_tilings", n_tilings, 1))[1]
+    scaled = np.minimum(x, 1 - 1e-12) * check.whole("n_tiles", n_tiles, 1, 10**9)
+    columns, used = np.empty((len(x), n_tilings), np.int64), 0
+    for tiling in range(n_tilings):
+        cells = np.floor(scaled + tiling * (2 * np.arange(x.shape[1]) + 1) / n_tilings % 1)
+        tiles = np.zeros(len(x), np.int64)
+        for cell in cells.T:
+            tiles = np.unique(tiles * (n_tiles + 1) + cell.astype(np.int64), return_inverse=True)[1]
+        columns[:, tiling] = used + tiles
+        used += int(tiles.max()) + 1
+    return _ones_at(columns, used)
+
+
+def inverted(n_states: int = 5) -> Array:
+    """Each state has every feature but its own, at unit norm (Sutton et al., 2009)."""
+    n = _shape(check.whole("n_states", n_states, 2), n_states)[0]
+    return np.asarray((1 - np.eye(n)) / np.sqrt(n - 1))
+
+
+def dependent(n_states: int = 5) -> Array:
+    """Too few features, in overlapping runs, at unit norm (Sutton et al., 2009)."""
+    n = _shape(n_states, n_states)[0]
+    lag = np.arange(n)[:, None] - np.arange(n // 2 + 1)
+    active = (lag >= 0) & (lag <= (n - 1) // 2)
+    return np.asarray(active / np.linalg.norm(active, axis=1, keepdims=True))
+
+
+def normalize(features: Any) -> Matrix:
+    """Divide by the largest row norm, as the splitting paper assumes. The span is unchanged."""
+    matrix = _inputs.matrix("features", features)
+    if matrix.ndim != 2 or 0 in matrix.shape or not (largest := abs(matrix).max()):
+        raise ValueError(f"features of shape {matrix.shape} have no norm; pass a non-zero (S, K)")
+    matrix = matrix / largest
+    return matrix / np.sqrt((matrix * matrix).sum(axis=1).max())

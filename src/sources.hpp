@@ -1,0 +1,16 @@
+#pragma once
+
+#include <memory>
+
+#include "core/table.hpp"
+
+namespace tdlab::bindings {
+
+// A table, and the way transitions are drawn from it.
+struct OwnedSource {
+  std::shared_ptr<Table> table;
+  AliasTable starts;
+  Model model;
+};
+
+}  // namespace tdlab::bindings
