@@ -1,5 +1,6 @@
 import pytest
 from hypothesis import settings
+
 from tdlab import _core
 
 settings.register_profile("tdlab", derandomize=True, deadline=None, max_examples=25)

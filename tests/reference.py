@@ -7,6 +7,7 @@ when `run` projects and averages. Each of `steps` is (alpha, x, r, x', gamma', r
 from collections import Counter
 
 import numpy as np
+
 import tdlab as td
 
 

@@ -8,12 +8,13 @@ from typing import NamedTuple
 
 import numpy as np
 import pytest
-import reference
 import scipy.sparse as sp
-import tdlab as td
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
+
+import reference
+import tdlab as td
 from tdlab import _core
 from tdlab.schedules import InverseSqrtHorizon, Polynomial, VisitCount
 

@@ -11,6 +11,7 @@ from ._basis import Basis
 from ._checks import Array
 from ._experiment import Experiment
 from ._packing import aligned_zeros
+from .learners import Learner
 
 
 class Variant(NamedTuple):
@@ -43,17 +44,31 @@ def _fewest_for_lanes(basis: Basis) -> int:
     return 2 if basis.n_features <= 8192 else 4
 
 
+def variant_of(setting: Learner, experiment: Experiment, n_outcomes: int) -> Variant:
+    rule = setting._rule(n_outcomes, experiment.basis.n_features)
+    schedule = schedules.resolve(getattr(setting, "alpha", 0.0), experiment.horizon)[1]
+    traced, average, projected = setting._switches()
+    return Variant(rule.name, schedule, rule.sizes, False, traced, average or projected, average)
+
+
+def require_match(batches: list[Batch], experiment: Experiment, n_outcomes: int) -> None:
+    """Saved batches must hold each setting, on the kernel that the setting asks for."""
+    held = {
+        (int(index), batch.variant._replace(lanes=False))
+        for batch in batches
+        for index in batch.settings.flat
+    }
+    shaped = all(b.settings.shape[1:] == (_core.LANES if b.variant.lanes else 1,) for b in batches)
+    variants = (variant_of(setting, experiment, n_outcomes) for setting in experiment.settings)
+    if not shaped or held != set(enumerate(variants)):
+        raise ValueError("the saved learner state does not fit its learner; run it afresh")
+
+
 def plan(experiment: Experiment, n_outcomes: int) -> list[Batch]:
     """Depends on the whole call and on nothing else, so that no way of splitting it changes a bit."""
     groups: dict[Variant, list[int]] = defaultdict(list)
     for index, setting in enumerate(experiment.settings):
-        rule = setting._rule(n_outcomes, experiment.basis.n_features)
-        schedule = schedules.resolve(getattr(setting, "alpha", 0.0), experiment.horizon)[1]
-        traced, average, projected = setting._switches()
-        variant = Variant(
-            rule.name, schedule, rule.sizes, False, traced, average or projected, average
-        )
-        groups[variant].append(index)
+        groups[variant_of(setting, experiment, n_outcomes)].append(index)
 
     batches = []
     for variant, members in groups.items():

@@ -1,23 +1,18 @@
 """Runs an experiment to its horizon: here or on an executor, showing progress, saving on the way."""
 
 import contextlib
-import os
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from . import _checks as check
+from ._cpus import default_threads
 from ._engine import Outcome, Piece, Stretch
 from ._experiment import Experiment
 from ._progress import Progress
 from ._session import Session
 from .problem import Problem
-
-
-def default_threads() -> int:
-    """The CPUs that this process may run on."""
-    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
 
 
 @contextlib.contextmanager

@@ -1,6 +1,9 @@
 """Advances learners' records in the compiled core. This is all that a remote worker runs."""
 
-from collections.abc import Callable, Sequence
+import contextlib
+import sys
+import threading
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -16,6 +19,7 @@ from ._packing import aligned_zeros
 from .errors import RuleError
 from .learners import Learner
 from .mrp import MRP
+from .rules import CustomRule
 from .transitions import Transitions
 
 
@@ -89,13 +93,34 @@ class Engine:
             outcomes.append(outcome)
             work.append((kernel, records, np.array(form_of, np.uint32, order="C"), *outcome[1:]))
         forms, n_metrics = [form.compiled for form in self.forms], pieces[0].form_of.shape[2]
-        try:
+        with _reporting(self.learner):
             _core.run(work, forms, n_metrics, self.seed, *stretch, threads, progress)
-        except _core.RuleFailure as failure:
-            status = failure.args[0]
-            how = "raised an exception" if status == -1 else f"returned the status {status}"
-            raise RuleError(f"the rule {self.learner} {how}; fix it and run again") from None
         return outcomes
+
+
+@contextlib.contextmanager
+def _reporting(learner: Learner) -> Iterator[None]:
+    """Compiled callbacks cannot raise; they pass their exception to the unraisable hook."""
+    causes: list[BaseException | None] = [None]
+    usual = sys.unraisablehook
+
+    def keep(unraisable: Any) -> None:
+        if threading.current_thread().name.startswith("Dummy"):  # a thread of the core's
+            causes.append(unraisable.exc_value)
+        else:
+            usual(unraisable)
+
+    if isinstance(learner, CustomRule):
+        sys.unraisablehook = keep
+    try:
+        yield
+    except _core.RuleFailure as failure:
+        cause = causes[-1]
+        how = f"raised {cause!r}" if cause else f"returned {failure.args[0]} instead of TDLAB_OK"
+        raise RuleError(f"the rule {learner} {how}; fix it and run again") from cause
+    finally:
+        if sys.unraisablehook is keep:
+            sys.unraisablehook = usual
 
 
 def copied(records: Array) -> Array:

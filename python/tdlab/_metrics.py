@@ -118,8 +118,8 @@ _SQUARES: dict[str, Callable[["Problem", Aim], Form]] = {
     "dirichlet": _dirichlet,
     "splitting": _splitting,
 }
-_ALIASES = {"rmsve": "msve", "rmspbe": "mspbe", "sse_time_average": "sse"}
-ROOTS = ("rms", "rmsve", "rmspbe")
+_ALIASES = {"rmsve": "msve", "rmspbe": "mspbe", "rsse": "sse", "sse_time_average": "sse"}
+ROOTS = ("rms", "rmsve", "rmspbe", "rsse")
 NAMES = tuple(sorted([*_SQUARES, *_ALIASES]))
 
 
@@ -129,7 +129,7 @@ def relevant(problem: "Problem", metric: str, aim: Aim) -> Aim:
     if aim.shift == "free" and square not in ("msve", "sse", "rms"):
         raise ValueError(
             f"metric {metric!r} concerns a discounted fixed point, which DifferentialTD lacks; "
-            "use msve, rmsve, sse or rms"
+            "use msve, rmsve, sse, rsse or rms"
         )
     moves = (
         square in ("weight_error", "fixed_point_error", "dirichlet")

@@ -55,6 +55,8 @@ class Session:
             experiment.learner,
             forms,
         )
+        if before:
+            _batches.require_match(before.batches, experiment, self.engine.source.n_ids)
         self.batches = (
             before.batches if before else _batches.plan(experiment, self.engine.source.n_ids)
         )

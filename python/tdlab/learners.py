@@ -284,3 +284,6 @@ class DifferentialTD(Learner):
 
     def _limits(self) -> Limits:
         return super()._limits()._replace(continuing=True)
+
+
+BY_NAME = {kind.__name__: kind for kind in Learner.__subclasses__()}

@@ -11,6 +11,7 @@ import xarray as xr
 
 from . import _checks as check
 from ._checks import Array
+from ._dataset import dataset
 from ._driver import drive
 from ._experiment import Experiment, read_checkpoints, read_horizon
 from ._progress import Progress
@@ -70,23 +71,7 @@ class Result:
     @cached_property
     def data(self) -> xr.Dataset:
         """Everything recorded, as one Dataset."""
-        experiment, progress = self._experiment, self._progress
-
-        def variable(values: Array, *dims: str) -> tuple[tuple[str, ...], Array]:
-            shaped = values.reshape(experiment.shape + values.shape[1:])
-            return (*experiment.axes, "run", *dims), shaped
-
-        variables = {
-            metric: variable(progress.scores[:, :, index], experiment.unit)
-            for index, metric in enumerate(experiment.metrics)
-        }
-        variables["weights"] = variable(progress.weights, "feature")
-        variables["diverged_at"] = variable(progress.diverged_at)
-        if experiment.settings[0]._aim().shift != "none":
-            variables["reward_rate"] = variable(progress.rates)
-        coords = {**experiment.axes, "run": np.arange(experiment.runs)}
-        coords[experiment.unit] = experiment.checkpoints[: progress.scores.shape[-1]]
-        return xr.Dataset(variables, coords)
+        return dataset(self._experiment, self._progress)
 
     def __getitem__(self, metric: str) -> xr.DataArray:
         if metric not in self.data:

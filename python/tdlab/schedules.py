@@ -47,6 +47,9 @@ class VisitCount(Polynomial):
     _by_visit: ClassVar[bool] = True
 
 
+BY_NAME = {kind.__name__: kind for kind in (InverseSqrtHorizon, Polynomial, VisitCount)}
+
+
 def resolve(alpha: object, horizon: int) -> tuple[float, tuple[float, float, bool]]:
     """One setting's step size as a factor and the core's (offset, power, by visit)."""
     constant = 1.0, 0.0, False

@@ -87,7 +87,7 @@ def simulate(
         read_checkpoints(checkpoints, horizon),
     )
     before = None
-    if save_to is not None and os.path.lexists(save_to):
+    if save_to is not None and os.path.exists(os.path.expanduser(save_to)):
         from ._storage import load_same
 
         experiment, before = load_same(save_to, experiment)

@@ -88,7 +88,7 @@ class Transitions(Immutable):
         Commas, semicolons, tabs or bars may separate them. Titles above the header, empty rows and
         other columns are passed over.
         """
-        from ._csv import read_columns
+        from ._log_file import read_columns
 
         return cls(**read_columns(path), gamma=gamma, states=states)
 

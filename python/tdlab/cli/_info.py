@@ -1,0 +1,14 @@
+"""tdlab info"""
+
+from importlib.metadata import version
+
+from .. import _core
+from .._cpus import default_threads
+
+
+def command() -> None:
+    print(f"version          {version('tdlab')}")
+    print(
+        f"instruction set  {_core.instruction_set()} (available: {', '.join(_core.instruction_sets())})"
+    )
+    print(f"threads          {default_threads()}")

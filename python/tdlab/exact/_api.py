@@ -1,0 +1,214 @@
+"""Turns the moments of the weights into a metric's mean, bias and variance."""
+
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from .. import _checks as check
+from .. import _metrics, schedules
+from .._aim import Aim
+from .._checks import Array
+from .._forms import Form
+from .._inputs import dense
+from .._tabulate import tabulate
+from ..bounds._assumptions import require, require_ergodic
+from ..learners import TD, Learner, ReplayTD
+from ..problem import Problem, as_problem
+from . import _evolution, _replay_floor
+from ._recursion import Recursion, require_size
+
+
+class Approximate(float):
+    """A figure that is right only to first order in the step size."""
+
+    approximate = True
+
+    def __repr__(self) -> str:
+        return f"{float(self):.6g} (first-order approximation)"
+
+
+def _form(problem: Problem, metric: str) -> Form:
+    if check.choice("metric", metric, _metrics.NAMES) in _metrics.ROOTS:
+        raise ValueError(
+            f"metric {metric!r} is a root, whose mean the moments do not give; ask for its square: "
+            "msve, sse or mspbe"
+        )
+    return problem._form(metric, Aim())
+
+
+def _require_linear(learner: Any) -> None:
+    require(isinstance(learner, TD), "td.TD", f"the learner is {learner}; simulate it instead")
+    require(learner.radius is None, "no projection", f"radius={learner.radius}; simulate instead")
+    found = f"lam={learner.lam}: a trace closes no finite recursion. problem.splitting(lam).mean_path gives the mean path"
+    require(learner.lam == 0, "TD(0)", found)
+
+
+class _Exact:
+    def __init__(self, problem: Any, metric: str, initial: Any, start: Any, sampling: str) -> None:
+        independent = check.choice("sampling", sampling, ("markov", "iid")) == "iid"
+        require_size(as_problem(problem))
+        task, law = as_problem(problem)._started(start, weighted=True)
+        task.mrp._require_lasting()
+        self.form = form = _form(task, metric)
+        self.recursion = recursion = Recursion(
+            task, task.mrp._first_law(law, sampling), independent
+        )
+        self.offset = task._basis.weights("initial", initial) - recursion.limit
+        span = recursion.span
+        # The weights are base + span x, so the metric is y' quadratic y.
+        self.base = recursion.limit + self.offset - span @ (span.T @ self.offset)
+        affine = np.column_stack([span * recursion.unit, self.base])
+        residuals = affine if form.rows is None else dense(form.rows @ affine)
+        residuals[:, -1] -= form.targets
+        self.quadratic = (residuals.T * form.weights) @ residuals
+
+    def limit(self, alpha: float, average: bool) -> tuple[Array, Array]:
+        """The stationary moments, and the stationary mean of x."""
+        recursion, r = self.recursion, self.recursion.rank
+        resting = recursion.mass[:, None, None] * np.diag(np.arange(r + 1) == r)
+        Z = _evolution.steady(recursion, alpha, np.zeros(r), resting)
+        center = Z[:, :r, r].sum(axis=0)
+        if average:
+            Z = _evolution.steady(recursion, alpha, center, np.pad(Z, [(0, 0), (0, 0), (0, r)]))
+        return Z, center
+
+    def _read(self, Z: Array, center: Array) -> Array:
+        """The metric, the growth of E[S' quadratic S] in this step, and the mean of x - center."""
+        r, total = self.recursion.rank, Z.sum(axis=0)
+        centered = total[:r] - np.outer(center, total[r])
+        growth = 0.0
+        if total.shape[1] > r + 1:
+            own = centered[:, :r] - np.outer(centered[:, r], center)
+            growth = np.sum(self.quadratic[:r, :r] * (own + 2 * centered[:, r + 1 :]))
+        return np.append([np.sum(self.quadratic * total[:, : r + 1]), growth], centered[:, r])
+
+    def _follow(self, learner: TD, times: Array) -> tuple[Array, Array]:
+        recursion, center = self.recursion, np.zeros(self.recursion.rank)
+        scale, (offset, power, by_visit) = schedules.resolve(learner.alpha, int(times[-1]))
+        require(not by_visit, "step sizes that do not depend on the path", f"alpha={learner.alpha}")
+        Z = recursion.start(self.offset, learner.average)
+
+        def read(Z: Array) -> Array:
+            return self._read(Z, center)
+
+        if power or times[-1] <= 4 * _evolution.NEAR:
+            return _evolution.step(
+                recursion, lambda t: scale * (offset + t) ** -power, center, Z, read, times
+            )[0], center
+        limit = np.zeros(Z.shape)
+        if _evolution.is_stable(recursion, scale):
+            limit, center = self.limit(scale, learner.average)
+        return _evolution.evolve(recursion, scale, center, Z, limit, read, times), center
+
+    def curve(self, learner: Any, times: Array) -> dict[str, Array]:
+        _require_linear(learner)
+        if learner.average and self.form.time_average:
+            raise ValueError(
+                "metric 'sse_time_average' is exact only with average=False; use 'sse'"
+            )
+        with np.errstate(all="ignore"):
+            found, center = self._follow(learner, times)
+            now, summed = np.split(found, 2, axis=1)
+            k = times[:, None] * 1.0
+            means = np.where(k > 0, summed / k, now)
+            drift = (means if learner.average else now)[:, 2:]
+            mean = self.base + self.recursion.unit * (center + drift) @ self.recursion.span.T
+            bias, error = self.form(mean), (means if self.form.time_average else now)[:, 0]
+            if learner.average:
+                spread = summed[:, 1] / times**2.0 - np.sum(
+                    drift @ self.quadratic[:-1, :-1] * drift, axis=1
+                )
+                error = np.where(times > 0, bias + spread, bias)
+            if self.form.weights.min() >= 0:
+                error = np.maximum(error, 0)  # rounding must not take a square below 0
+            figures = {"error": error, "bias": bias, "variance": error - bias, "mean": mean}
+        return {name: np.where(np.isfinite(x), x, np.inf) for name, x in figures.items()}
+
+
+def moments(
+    problem: Any,
+    learner: Learner,
+    checkpoints: Any,
+    metric: str = "msve",
+    initial: Any = None,
+    start: Any = None,
+    sampling: str = "markov",
+) -> xr.Dataset:
+    """The expected metric, "error", as "bias" (the metric of the "mean" weights) plus "variance"."""
+    asked = np.atleast_1d(check.wholes("checkpoints", checkpoints))
+    if asked.ndim != 1 or asked.size == 0:
+        raise ValueError(f"checkpoints={check.show(checkpoints)} is not a list of steps; pass one")
+    times, order = np.unique(asked, return_inverse=True)
+    exact = _Exact(problem, metric, initial, start, sampling)
+    return xr.Dataset(tabulate(learner, lambda setting: exact.curve(setting, times), times)).isel(
+        step=order
+    )
+
+
+def learning_curve(
+    problem: Any,
+    learner: Learner,
+    checkpoints: Any,
+    metric: str = "msve",
+    initial: Any = None,
+    start: Any = None,
+    sampling: str = "markov",
+) -> xr.DataArray:
+    """The expected metric at these steps, (sweeps..., step): the limit of `simulate`'s mean over runs."""
+    return moments(problem, learner, checkpoints, metric, initial, start, sampling)["error"].rename(
+        metric
+    )
+
+
+def _replay_error(problem: Problem, learner: Any, form: Form) -> float:
+    require_ergodic(problem.mrp)
+    plain = problem.features is None and learner.radius is None and not learner.average
+    require(plain, "a table and the last, unprojected iterate", f"got {learner} on {problem}")
+    require(learner.alpha <= 1, "alpha at most 1", f"alpha={learner.alpha}")
+    check.dense_size("the replay floor", problem.mrp.n_states, limit=1000)
+    spread = _replay_floor.covariance(
+        problem, learner.alpha, learner.buffer_size, learner.batch_size
+    )
+    rows = np.eye(len(spread)) if form.rows is None else dense(form.rows)
+    return float(form.weights @ np.sum(rows @ spread * rows, axis=1))
+
+
+def error_floor(
+    problem: Any,
+    learner: Learner,
+    metric: str = "msve",
+    *,
+    initial: Any = None,
+    sampling: str = "markov",
+) -> Any:
+    """The limit of the learning curve; infinite if TD diverges in mean square.
+
+    For tabular `ReplayTD` it is a first-order approximation, marked by the type `Approximate` or by
+    `attrs["approximate"]`. On a periodic chain it is the mean over a period.
+    """
+    task, approximated = as_problem(problem), []
+
+    def floor(setting: Any) -> dict[str, float]:
+        alpha = getattr(setting, "alpha", None)
+        require(isinstance(alpha, float), "TD(0) or replay at a constant alpha", f"got {setting}")
+        if isinstance(setting, ReplayTD):
+            if (setting.buffer_size, setting.batch_size) != (1, 1):
+                approximated.append(setting)
+                return {metric: _replay_error(task, setting, _form(task, metric))}
+            setting = TD(setting.alpha, radius=setting.radius, average=setting.average)
+        _require_linear(setting)
+        exact = _Exact(task, metric, initial, None, sampling)
+        with np.errstate(all="ignore"):
+            if not _evolution.is_stable(exact.recursion, setting.alpha):
+                return {metric: np.inf}
+        Z, center = exact.limit(setting.alpha, average=False)
+        y = np.append(center, 1)
+        return {
+            metric: np.sum(exact.quadratic * (np.outer(y, y) if setting.average else Z.sum(axis=0)))
+        }
+
+    found = tabulate(learner, floor)[metric]
+    if isinstance(found, xr.DataArray):
+        return found.assign_attrs(approximate=bool(approximated))
+    return Approximate(found) if approximated else found

@@ -1,0 +1,127 @@
+"""TD(0) as a jump linear system (Hu and Syed, 2019).
+
+With x the weights' offset from the fixed point and y = (x, 1), an outcome maps y to
+(I + alpha u v') y. The moments Z[s] = E[y y' ; state s] then follow a linear recursion. For the
+averaged iterate, Z has further columns E[y S' ; s], where S sums x - `center` over the steps so far.
+"""
+
+import numpy as np
+import scipy.sparse as sp
+
+from .. import _checks as check
+from .. import _graph
+from .._checks import Array, Matrix
+from .._inputs import dense
+from ..errors import TooLargeError
+from ..problem import Problem
+
+
+def _grouped(block: Array, n_blocks: int) -> tuple[Array, Array]:
+    """Each block's members in a padded table, with -1 for none, and each member's place there."""
+    counts, order = np.bincount(block, minlength=n_blocks), np.argsort(block, kind="stable")
+    places = np.empty(len(block), np.int64)
+    within = np.arange(len(block)) - (counts.cumsum() - counts)[block[order]]
+    places[order] = block[order] * counts.max() + within
+    table = np.full((n_blocks, counts.max()), -1)
+    table.flat[places] = np.arange(len(block))
+    return table, places
+
+
+def require_size(problem: Problem) -> None:
+    n, K = problem.mrp.n_states, problem.n_features
+    if n > 2000 or n * (K + 1) ** 2 > 600_000:
+        raise TooLargeError(
+            f"{n:,} states with {K:,} weights is past the size limit of exact errors: 2,000 states, "
+            "and states * (weights + 1)^2 at most 600,000; simulate instead"
+        )
+
+
+class Recursion:
+    """Independent sampling is the case of one block; otherwise each recurrent state is a block."""
+
+    def __init__(self, problem: Problem, first_law: Matrix, independent: bool) -> None:
+        mrp, outcomes = problem.mrp, problem.mrp._outcomes
+        states = np.flatnonzero(mrp.stationary)
+        n, first = len(states), first_law.toarray()[0]
+        if first[mrp.stationary == 0].any():
+            raise ValueError(
+                "start includes a transient state, which exact errors do not cover; start in the closed class"
+            )
+        # Only the weights' part in this span ever moves.
+        self.span = (
+            np.eye(mrp.n_states)[:, states] if problem.features is None else problem._span[1]
+        )
+        self.limit, self.rank = problem.fixed_point(), self.span.shape[1]
+        rows, values = problem._basis.values(self.span.T).T, problem._basis.values(self.limit)
+
+        kept = np.flatnonzero(mrp.stationary[outcomes.row])
+        state, following, ended = (
+            outcomes.row[kept],
+            outcomes.next_state[kept],
+            outcomes.terminated[kept],
+        )
+        discount, chance = mrp.gamma * ~ended, outcomes.probability[kept]
+        check.memory("the exact recursion", 80 * len(kept) * self.rank, "use fewer outcomes")
+        u = np.column_stack([outcomes.ratio[kept, None] * rows[state], np.zeros(len(kept))])
+        delta = outcomes.reward[kept] + discount * values[following] - values[state]
+        # x is measured in units of the noise, so that tolerances suit any scale of rewards.
+        self.unit = max(np.abs(delta).max(), 1e-8 * np.abs(values).max()) or 1.0
+        v = np.column_stack([discount[:, None] * rows[following] - rows[state], delta / self.unit])
+        self.drift = (u.T * (mrp.stationary[state] * chance)) @ v  # the mean of u v'
+        self.drift[:, -1] = 0
+
+        if independent:
+            chance, source = chance * mrp.stationary[state], np.zeros(len(kept), np.int64)
+            target, self.mass, self.first = source, np.ones(1), np.ones(1)
+        else:  # a last, extra block collects the ended episodes
+            source, target = (
+                np.searchsorted(states, state),
+                np.where(ended, n, np.searchsorted(states, following)),
+            )
+            self.mass, self.first = mrp.stationary[states], first[states]
+        n = len(self.mass)
+        moves = sp.coo_array((chance, (source, target)), shape=(n, n + 1)).toarray()
+        P = moves[:, :n] + np.outer(moves[:, n], self.first)
+        self.period, self.phase = _graph.phases(sp.csr_array(P))
+        links = _graph.without_diagonal(P)
+        self.generator = (links - np.diag(links.sum(axis=1))).T
+        self._mix = (
+            sp.csr_array(self.generator) if np.count_nonzero(links) < n * n / 20 else self.generator
+        )
+
+        by_source, places = _grouped(source, n)
+        by_target = _grouped(target, target.max() + 1)[0]
+        check.memory("the exact recursion", 80 * by_target.size * self.rank, "use fewer outcomes")
+        self._v, self._u, self._places = v[by_source], u[by_source], places[by_target]
+        self._pushes = (
+            ((chance[:, None] * u)[by_target] * (by_target >= 0)[..., None]).swapaxes(1, 2).copy()
+        )
+        self.work = (by_source.size + by_target.size + n * n) * (self.rank + 1) ** 2
+
+    def start(self, offset: Array, average: bool) -> Array:
+        y = np.append(self.span.T @ offset / self.unit, 1)
+        return self.first[:, None, None] * np.outer(y, np.append(y, np.zeros(average * self.rank)))
+
+    def symmetrized(self, Z: Array) -> Array:
+        """Rounding adds an antisymmetric part, which `change` would never damp."""
+        square = Z[..., : self.rank + 1]
+        square[:] = (square + square.swapaxes(1, 2)) / 2
+        return Z
+
+    def change(self, Z: Array, alpha: float, center: Array) -> Array:
+        """The next step's moments minus these."""
+        n, Y = len(Z), self.rank + 1
+        added = 0.0
+        if Z.shape[2] > Y:
+            added = np.zeros(Z.shape)
+            added[..., Y:] = Z[..., : Y - 1] - Z[..., Y - 1 : Y] * center
+            Z = Z + added
+        errors = self._v @ Z
+        errors[..., :Y] += (
+            alpha / 2 * np.einsum("swi,swi->sw", errors[..., :Y], self._v)[..., None] * self._u
+        )
+        pushed = alpha * (self._pushes @ errors.reshape(-1, Z.shape[2])[self._places])
+        pushed[..., :Y] += pushed[..., :Y].swapaxes(1, 2).copy()
+        if len(pushed) > n:
+            pushed = pushed[:n] + self.first[:, None, None] * pushed[n]
+        return np.asarray(dense(self._mix @ Z.reshape(n, -1)).reshape(Z.shape) + pushed + added)

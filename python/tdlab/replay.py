@@ -1,0 +1,109 @@
+"""The replay paper's analysis: V_{k+1} - V = A (V_k - V) + alpha w_k, and its lemmas."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.linalg
+import xarray as xr
+
+from . import _checks as check
+from . import sweeps
+from ._aim import Aim
+from ._checks import Array
+from .bounds._assumptions import require
+from .bounds._replay import Constants, mixing_time
+from .learners import ReplayTD
+from .problem import as_problem
+from .simulation import simulate
+from .transitions import sample
+
+__all__ = ["Lemmas", "lemmas", "lyapunov_matrix", "noise", "system_matrix"]
+
+
+def system_matrix(problem: Any, alpha: float) -> Array:
+    """Eq. 6: A = I - alpha D (I - gamma P). With features, the same for the weights."""
+    matrix = as_problem(problem)._matrix(Aim())
+    return np.eye(len(matrix)) - check.real("alpha", alpha, 0, above=True) * matrix
+
+
+def lyapunov_matrix(problem: Any, alpha: float) -> Array:
+    """Eq. 8: the M with A'MA - M = -I."""
+    A = system_matrix(problem, alpha)
+    radius = np.abs(np.linalg.eigvals(A)).max()
+    require(radius < 1, "a stable system matrix", f"its spectral radius is {radius:.6g}")
+    return np.asarray(scipy.linalg.solve_discrete_lyapunov(A.T, np.eye(len(A))))
+
+
+class Lemmas(NamedTuple):
+    """What Lemmas 3.1 to 3.4 guarantee."""
+
+    iterate: float  # 3.1: |V_k|_inf, on every path
+    contraction: float  # 3.2: |A|_inf, the paper's rho
+    lyapunov: float  # 3.2: |M|_2
+    first_moment: float  # 3.3: E |w_k|
+    second_moment: float  # 3.4: E |w_k|^2
+
+
+def _single(learner: Any) -> None:
+    check.instance("learner", learner, ReplayTD, "a td.ReplayTD")
+    if sweeps.axes(learner):
+        raise ValueError(f"the learner {learner} holds a sweep; pass one setting at a time")
+
+
+def lemmas(problem: Any, learner: ReplayTD, distance: float = 0.0) -> Lemmas:
+    """`distance` is d_k: 0 from a stationary start, and at most `chain.distance(k)` from any."""
+    _single(learner)
+    c, d = (
+        Constants(problem, learner, None, mixing_time(problem)),
+        check.real("distance", distance, 0, 1),
+    )
+    n = c.n
+    return Lemmas(
+        c.R / c.g,
+        math.exp(c.log_rho),
+        2 * n / (c.alpha * c.g * c.m),
+        4 * math.sqrt(n) * c.R / c.g * (c.x + 3 * n**2 * c.y + 16 * n * d),
+        4 * n * (c.R + 1) ** 2 / c.g**2 * (c.u + c.v + 8 * n * d),
+    )
+
+
+def noise(
+    problem: Any,
+    learner: ReplayTD,
+    checkpoints: Any,
+    *,
+    runs: int = 1,
+    seed: int = 0,
+    initial: Any = None,
+    start: Any = None,
+) -> xr.Dataset:
+    """The norm of the noise w_k at these steps of `simulate`'s own runs, shaped (run, step).
+
+    Eq. 11 splits "total" into "batch" (batch minus buffer) and "buffer" (buffer minus stationary).
+    """
+    _single(learner)
+    task, alpha, size = as_problem(problem), learner.alpha, int(learner._number("buffer_size"))
+    plain = isinstance(alpha, float) and learner.radius is None and task.features is None
+    require(plain, "a table, a constant alpha and no projection", f"got {learner} on {task}")
+    times = np.unique(check.wholes("checkpoints", checkpoints))
+    last = ReplayTD(alpha, size, learner.batch_size)
+    result = simulate(task, last, 0, runs=runs, seed=seed, initial=initial, start=start, metrics=())
+    before, batch = np.empty((2, len(times), runs, task.n_features))
+    for i, k in enumerate(times):
+        before[i] = (result := result.resume(k)).weights
+        batch[i] = ((result := result.resume(k + 1)).weights - before[i]) / alpha
+
+    buffer = np.empty_like(batch)
+    for run in range(runs):
+        log = sample(task, size + times.max(initial=0) + 1, seed=seed, run=run, start=start)
+        for i, k in enumerate(times):
+            held, V = slice(k + 1, k + 1 + size), before[i, run]
+            errors = (
+                log.reward[held] + log.discount[held] * V[log.next_state[held]] - V[log.state[held]]
+            )
+            buffer[i, run] = np.bincount(log.state[held], log.ratio[held] * errors, len(V)) / size
+    mean = result.problem.mean_update(before)
+    parts = {"batch": batch - buffer, "buffer": buffer - mean, "total": batch - mean}
+    norms = {name: (("run", "step"), np.linalg.norm(x, axis=2).T) for name, x in parts.items()}
+    return xr.Dataset(norms, {"run": np.arange(runs), "step": times})
