@@ -5,7 +5,7 @@ else()
 endif()
 set(TDLAB_TARGETS "${default_targets}" CACHE STRING "Instruction sets to compile the kernels for")
 set(flags_avx2 -mavx2 -mfma -mbmi -mbmi2)
-set(flags_avx512 ${flags_avx2} -mavx512f -mavx512dq -mavx512vl -mavx512bw)
+set(flags_avx512 ${flags_avx2} -mavx512f -mavx512dq -mavx512vl -mavx512bw -mprefer-vector-width=512)
 
 # Each file in rules/ defines kernel_<its name>.
 file(GLOB rules CONFIGURE_DEPENDS rules/*.cpp)
@@ -27,7 +27,7 @@ foreach(isa IN LISTS TDLAB_TARGETS)
   target_compile_definitions(kernels_${isa} PRIVATE TDLAB_TARGET=${isa})
   # With contraction on, two instantiations of one rule could round differently.
   target_compile_options(kernels_${isa} PRIVATE ${flags_${isa}} -ffp-contract=off -fno-math-errno
-                         -fno-exceptions -ftree-vectorize)
+                         -fno-exceptions -ftree-vectorize -fno-tree-slp-vectorize)
   target_sources(tdlab_core PRIVATE $<TARGET_OBJECTS:kernels_${isa}>)
   target_compile_definitions(tdlab_core PRIVATE TDLAB_HAS_${isa})
 endforeach()

@@ -1,4 +1,6 @@
 #include <algorithm>
+#include <cmath>
+#include <numeric>
 #include <optional>
 
 #include "arrays.hpp"
@@ -29,12 +31,17 @@ i64 padded(i64 n) { return (n + kLanes - 1) / kLanes * kLanes; }
 
 Owned<Matrix> make_matrix(i64 n_rows, i64 n_columns, MaybeReals values,
                           std::optional<Array<i64>> offsets, std::optional<Array<u32>> columns) {
-  Matrix matrix{Storage::identity, n_rows, n_columns, nullptr, nullptr, nullptr};
+  Matrix matrix{Storage::identity, n_rows, n_columns, nullptr, nullptr, nullptr, 0};
   if (!values) {
     require(n_rows == n_columns, "an identity matrix is square");
   } else if (!offsets || !columns) {
     require(values->size() == n_rows * padded(n_columns), "dense rows must be padded");
     matrix.storage = Storage::dense, matrix.values = values->data();
+    for (const double* row = matrix.values; row < matrix.values + values->size();
+         row += padded(n_columns)) {
+      matrix.longest_row = std::max(matrix.longest_row,
+                                    std::sqrt(std::inner_product(row, row + n_columns, row, 0.0)));
+    }
   } else {
     const auto starts = view(*offsets);
     require(offsets->size() == n_rows + 1 && starts.front() == 0 &&
@@ -43,7 +50,8 @@ Owned<Matrix> make_matrix(i64 n_rows, i64 n_columns, MaybeReals values,
                 std::all_of(columns->data(), columns->data() + columns->size(),
                             [&](u32 column) { return column < n_columns; }),
             "the sparse matrix is malformed");
-    matrix = {Storage::sparse, n_rows, n_columns, values->data(), starts.data(), columns->data()};
+    matrix = {Storage::sparse, n_rows,          n_columns, values->data(),
+              starts.data(),   columns->data(), 0};
   }
   return {matrix, py::make_tuple(values, offsets, columns)};
 }
@@ -131,7 +139,7 @@ void run_work(const std::vector<py::tuple>& work, const std::vector<const Owned<
                         }),
             "a metric's form does not suit the features");
     require(batch.setup.model.source != Source::log ||
-                (!by_episode && 2 * batch.kernel.warmup < batch.setup.model.n_ids),
+                (!by_episode && 4 * batch.kernel.warmup < batch.setup.model.n_ids),
             "the log is too short");
   }
   try {
@@ -165,7 +173,7 @@ void bind_learning(py::module_& module) {
       .def_property_readonly("fields", [](const OwnedBatch& k) {
         py::list fields;
         for (const Field& f : std::span(k.value.layout.fields, k.value.layout.n_fields)) {
-          fields.append(py::make_tuple(f.name, f.type, f.offset, f.count, f.bound));
+          fields.append(py::make_tuple(f.name, f.type, f.offset, f.count, f.bound, f.ids));
         }
         return fields;
       });

@@ -4,6 +4,7 @@
 #include "core/require.hpp"
 #include "core/sample.hpp"
 #include "core/targets.hpp"
+#include "kernels/outcome_id.hpp"
 
 namespace tdlab::bindings {
 namespace {
@@ -63,16 +64,19 @@ void bind_sources(py::module_& module) {
         source->model = table->model(drawing, &source->starts);
         return source;
       }))
-      .def_property_readonly("n_ids", [](const OwnedSource& source) { return source.model.n_ids; })
+      .def_property_readonly("n_outcomes",
+                             [](const OwnedSource& source) { return source.model.n_ids / 2; })
       .def("outcomes",
            [](const OwnedSource& source, u64 seed, i64 first_run, i64 runs, i64 steps) {
              return draw(source, seed, first_run, runs, steps,
-                         [of = source.table->outcome_of_id()](u32 id) { return of[id]; });
+                         [of = source.table->outcome_by_rank()](u32 id) {
+                           return of[baseline::rank_of(id)];
+                         });
            })
       .def("states", [](const OwnedSource& source, u64 seed, i64 first_run, i64 runs, i64 steps) {
         return draw(
             source, seed, first_run, runs, steps,
-            [branches = source.model.moves.branches](u32 id) { return branches[id | 1].tag; });
+            [slots = source.model.moves.slots](u32 id) { return baseline::state_left(slots, id); });
       });
 }
 

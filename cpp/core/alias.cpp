@@ -38,12 +38,14 @@ i64 AliasTable::place_rows(std::span<const i64> offsets) {
     log_width_ = std::max(log_width_, log_width);
     packed += i64(1) << log_width;
   }
-  require(packed <= kMaxSlots, "the model has too many outcomes: the limit is 2^29");
+  require(packed <= kMaxSlots, "the model has too many outcomes: the limit is 2^28");
   const i64 uniform = n_rows << log_width_;
   if (uniform <= std::clamp<i64>(packed * 3 / 2, 1024, kMaxSlots)) return uniform;
   places_ = Buffer<RowPlace>(n_rows);
-  for (u32 row = 0, first = 0; row < n_rows; first += 1 << places_[row++].log_width) {
-    places_[row] = {first, log_width_for(offsets[row + 1] - offsets[row])};
+  for (u32 row = 0, first_id = 0; row < n_rows; ++row) {
+    const u32 n_ids = 4 << log_width_for(offsets[row + 1] - offsets[row]);
+    places_[row] = {first_id, n_ids - 4};
+    first_id += n_ids;
   }
   return packed;
 }
@@ -57,29 +59,33 @@ AliasTable::AliasTable(const Rows& rows, i64 n_states) : n_states_(n_states) {
   require(std::all_of(rows.next.begin(), rows.next.end(), [&](u32 s) { return s < n_states; }),
           "an outcome leads outside the states");
   const i64 n_slots = place_rows(rows.offsets);
-  branches_ = Buffer<Branch>(2 * n_slots);
+  slots_ = Buffer<Slot>(n_slots);
   outcomes_ = Buffer<u32>(2 * n_slots);
   fine_ = Buffer<u32>(n_slots);
 
   std::vector<u64> masses;
   std::vector<u32> light, heavy;
   for (u32 row = 0; row + 1 < rows.offsets.size(); ++row) {
-    const RowPlace place = places_.data() ? places_[row] : RowPlace{row << log_width_, log_width_};
+    const RowPlace place =
+        places_.data() ? places_[row] : RowPlace{row << view().shift, view().mask};
+    const int log_width = std::popcount(place.mask);
     const i64 first = rows.offsets[row];
-    const u64 capacity = kWhole >> place.log_width;
-    // Column `column` keeps its own outcome for `mass` of its capacity, and else gives `other`.
+    const u64 capacity = kWhole >> log_width;
+    // A column keeps its own outcome for `mass` of its capacity, and else gives `other`.
     const auto fill = [&](u32 column, u64 mass, u32 other) {
-      const u64 slot = place.first_slot + column, threshold = 2 * (column * capacity + mass);
-      const u32 tags[] = {u32(threshold >> 32), row}, picks[] = {mass ? column : other, other};
-      fine_[slot] = u32(threshold);
+      // Every word that lands here has the column in the same bits, so the threshold has it too.
+      const u64 index = place.first_id / 4 + column, high = (2 * mass) >> 32;
+      const u32 threshold = u32(high >> 2 << (log_width + 2) | column << 2 | (high & 3));
+      const u32 tags[] = {threshold, row}, picks[] = {mass ? column : other, other};
+      fine_[index] = u32(2 * mass);
       for (int side = 0; side < 2; ++side) {
-        const u32 outcome = outcomes_[2 * slot + side] = u32(first + picks[side]);
-        const double reward = rows.reward.empty() ? 0 : rows.reward[outcome];
-        branches_[2 * slot + side] = {tags[side], rows.next[outcome], reward};
+        const u32 outcome = outcomes_[2 * index + side] = u32(first + picks[side]);
+        slots_[index].sides[side] = {rows.next[outcome], tags[side]};
+        slots_[index].rewards[side] = rows.reward.empty() ? 0 : rows.reward[outcome];
       }
     };
 
-    masses.assign(std::size_t(1) << place.log_width, 0);
+    masses.assign(std::size_t(1) << log_width, 0);
     quantize(rows.probability.subspan(first, rows.offsets[row + 1] - first), masses);
     light.clear(), heavy.clear();
     for (u32 i = 0; i < masses.size(); ++i) (masses[i] < capacity ? light : heavy).push_back(i);

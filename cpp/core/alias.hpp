@@ -8,7 +8,7 @@
 
 namespace tdlab {
 
-constexpr i64 kMaxSlots = i64(1) << 30;
+constexpr i64 kMaxSlots = i64(1) << 29;
 
 // Row s holds the outcomes from offsets[s] up to offsets[s + 1]; its probabilities sum to 1.
 struct Rows {
@@ -25,13 +25,15 @@ class AliasTable {
   AliasTable(const Rows& rows, i64 n_states);
 
   i64 n_states() const { return n_states_; }
-  Alias view() const { return {branches_.data(), fine_.data(), places_.data(), log_width_}; }
-  std::span<const u32> outcome_of_id() const { return {outcomes_.data(), outcomes_.size()}; }
+  Alias view() const {
+    return {slots_.data(), fine_.data(), places_.data(), log_width_ + 2, (4u << log_width_) - 4};
+  }
+  std::span<const u32> outcome_by_rank() const { return {outcomes_.data(), outcomes_.size()}; }
 
  private:
   i64 place_rows(std::span<const i64> offsets);
 
-  Buffer<Branch> branches_;
+  Buffer<Slot> slots_;
   Buffer<u32> fine_, outcomes_;
   Buffer<RowPlace> places_;
   u32 log_width_ = 0;

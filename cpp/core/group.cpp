@@ -5,11 +5,14 @@
 #include <utility>
 
 #include "core/recorder.hpp"
+#include "kernels/outcome_id.hpp"
 
 namespace tdlab {
 namespace {
 
 constexpr double kWorkBetweenLooks = 2e6;  // multiply-adds between looks at the stop flag
+// Short enough that the lines and pages which the walk touched are still at hand for the rule.
+constexpr i64 kFarBlock = 64;
 constexpr i64 kNever = i64(1) << 62;
 
 struct Unit {
@@ -36,7 +39,7 @@ class Group {
     std::fill_n(decay_.data(), decay_.size(), 1.0);
     if (recorder_.every_step()) longest_ = 1;
     if (model_.source == Source::log) {
-      horizon_ = std::min(horizon_, model_.n_ids / 2 - batch.kernel.warmup);
+      horizon_ = std::min(horizon_, model_.n_ids / 4 - batch.kernel.warmup);
     }
   }
 
@@ -67,7 +70,8 @@ class Group {
     }
     for (int r = 0; r < count_; ++r) record_if_due(r);
     while (retire(), count_ && !signals_.stopped()) {
-      const i64 n = plan_.by_episode ? kBlock : std::min<i64>(kBlock, horizon_ - reached(0));
+      const i64 most = model_.far ? kFarBlock : kBlock;
+      const i64 n = plan_.by_episode ? most : std::min(most, horizon_ - reached(0));
       draw(n);
       bool in_step = true;
       for (int r = 0; r < count_; ++r) {
@@ -88,7 +92,8 @@ class Group {
   i64 reached(int r) const {
     return plan_.by_episode ? cursors_[r].position->episodes : time(r) - batch_.kernel.warmup;
   }
-  u32 state_left(u32 id) const { return model_.moves.branches[id | 1].tag; }
+  u32* block(int r) const { return &items_[r * kBlockStride + kWordsPerDraw]; }
+  u32 state_left(u32 id) const { return baseline::state_left(model_.moves.slots, id); }
 
   // Writes out the units that have diverged or reached the horizon, and drops them.
   void retire() {
@@ -107,7 +112,7 @@ class Group {
     for (int r = 0; r < count_; ++r) {
       Position& at = *cursors_[r].position;
       if (plan_.by_episode) units_[r].block_stream = at.stream, units_[r].block_time = at.time;
-      cursors_[r].items = plan_.target->words(at.stream, at.time, n, &items_[r * kBlockStride]);
+      plan_.target->words(at.stream, at.time, n, cursors_[r].items = block(r));
     }
     if (!batch_.kernel.walks) plan_.target->walk(model_, cursors_, count_, n);
   }
@@ -124,7 +129,7 @@ class Group {
     if (!plan_.by_episode) return;
     i64 episodes = reached(r), t = 0;
     for (; t < n && episodes < goal; ++t) {
-      episodes += model_.details[u64(cursors_[r].items[t]) >> model_.detail_shift].last;
+      episodes += baseline::detail_of(model_, cursors_[r].items[t]).going == 0;
     }
     if (episodes >= goal) units_[r].due = time(r) + t;
     done_ += episodes - std::exchange(cursors_[r].position->episodes, episodes);
@@ -189,8 +194,7 @@ class Group {
     const Unit& unit = units_[r];
     at.state = state_left(*cursors_[r].items);
     at.stream = unit.block_stream;
-    plan_.target->words(at.stream, unit.block_time, at.time - unit.block_time,
-                        &items_[r * kBlockStride]);
+    plan_.target->words(at.stream, unit.block_time, at.time - unit.block_time, block(r));
   }
 
   const Plan& plan_;

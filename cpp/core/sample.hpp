@@ -20,12 +20,13 @@ void sample(const Target& target, const Model& model, u64 seed, i64 first_run, i
       positions[r].run = first_run + first + r;
       target.begin(model, seed, positions[r]);
       cursors[r].position = &positions[r];
+      cursors[r].items = &items[r * kBlockStride + kWordsPerDraw];
     }
     for (i64 time = 0; time < steps; time += kBlock) {
       const i64 n = std::min<i64>(kBlock, steps - time);
       for (int r = 0; r < count; ++r) {
         positions[r].time = time;
-        cursors[r].items = target.words(positions[r].stream, time, n, &items[r * kBlockStride]);
+        target.words(positions[r].stream, time, n, cursors[r].items);
       }
       target.walk(model, cursors, count, n);
       for (int r = 0; r < count; ++r) emit(first + r, time, cursors[r].items, n);

@@ -28,29 +28,30 @@ void Table::store_details(const Details& details, i64 n_outcomes, i64 n_entries,
   details_ = Buffer<Detail>(alike ? 1 : n_entries);
   for (std::size_t i = 0; i < details_.size(); ++i) {
     const i64 o = outcome_of_entry(i);
-    details_[i] = {entry(details.discount, o), entry(details.ratio, o), entry(details.last, o)};
+    details_[i] = {entry(details.discount, o), entry(details.ratio, o),
+                   1.0 - entry(details.last, o)};
   }
 }
 
 Table::Table(const Rows& rows, const Details& details)
     : moves_(rows, std::ssize(rows.offsets) - 1), n_states_(u32(rows.offsets.size() - 1)) {
-  const auto outcomes = moves_.outcome_of_id();
-  store_details(details, std::ssize(rows.next), std::ssize(outcomes), 0,
-                [&](i64 id) { return outcomes[id]; });
+  const auto outcomes = moves_.outcome_by_rank();
+  store_details(details, std::ssize(rows.next), std::ssize(outcomes), 1,
+                [&](i64 rank) { return outcomes[rank]; });
 }
 
 Table::Table(i64 n_states, std::span<const u32> state, std::span<const u32> next,
              std::span<const double> reward, const Details& details)
     : n_states_(u32(n_states)) {
   const i64 n = std::ssize(state);
-  require(n > 0 && n <= kMaxSlots && n_states <= kMaxSlots, "a log holds 1 to 2^30 transitions");
+  require(n > 0 && n <= kMaxSlots && n_states <= kMaxSlots, "a log holds 1 to 2^29 transitions");
   require(std::ssize(next) == n && std::ssize(reward) == n, "the log's arrays differ in length");
-  log_ = Buffer<Branch>(2 * n);
+  log_ = Buffer<Slot>(n);
   for (i64 t = 0; t < n; ++t) {
     require(state[t] < n_states && next[t] < n_states, "a logged state is outside the states");
-    log_[2 * t] = log_[2 * t + 1] = {state[t], next[t], reward[t]};
+    log_[t] = {{{next[t], 0}, {next[t], state[t]}}, {reward[t], reward[t]}};
   }
-  store_details(details, n, n, 1, [](i64 t) { return t; });
+  store_details(details, n, n, 2, [](i64 t) { return t; });
 }
 
 Model Table::model(Source source, const AliasTable* starts) const {
@@ -60,17 +61,17 @@ Model Table::model(Source source, const AliasTable* starts) const {
   model.n_states = n_states_;
   model.details = details_.data();
   model.detail_shift = detail_shift_;
-  model.plain = details_.size() == 1 && details_[0].ratio == 1 && !details_[0].last;
+  model.plain = details_.size() == 1 && details_[0].ratio == 1 && details_[0].going;
   if (source == Source::log) {
-    model.moves.branches = log_.data();
-    model.n_ids = u32(log_.size());
+    model.moves.slots = log_.data();
+    model.n_ids = u32(4 * log_.size());
     model.far = n_states_ * sizeof(double) > kCacheBytes;
   } else {
     require(starts && starts->n_states() == n_states_, "the start law does not suit the table");
     model.moves = moves_.view();
     model.starts = starts->view();
-    model.n_ids = u32(moves_.outcome_of_id().size());
-    model.far = model.n_ids * sizeof(Branch) > kCacheBytes;
+    model.n_ids = u32(2 * moves_.outcome_by_rank().size());
+    model.far = model.n_ids / 4 * sizeof(Slot) > kCacheBytes;
   }
   return model;
 }

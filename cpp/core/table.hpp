@@ -21,16 +21,16 @@ class Table {
 
   // `starts` has one row, over the states. A log needs none.
   Model model(Source source, const AliasTable* starts) const;
-  std::span<const u32> outcome_of_id() const { return moves_.outcome_of_id(); }
+  std::span<const u32> outcome_by_rank() const { return moves_.outcome_by_rank(); }
 
  private:
   void store_details(const Details& details, i64 n_outcomes, i64 n_entries, u32 shift,
                      auto outcome_of_entry);
 
   AliasTable moves_;
-  Buffer<Branch> log_;
+  Buffer<Slot> log_;
   Buffer<Detail> details_;
-  u32 n_states_, detail_shift_ = 32;
+  u32 n_states_, detail_shift_ = 33;  // past every id: one detail serves all
 };
 
 }  // namespace tdlab

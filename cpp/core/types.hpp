@@ -20,35 +20,39 @@ constexpr int kBlock = 512;                // transitions drawn at once for each
 constexpr int kBlockStride = kBlock + 3 * kWordsPerDraw;  // room to skip, round up and look ahead
 constexpr int kMaxGroup = 32;                             // runs that one thread interleaves
 
-// Half of an alias slot. A branch's index is the id by which sources, rings and rules name an
-// outcome. Keeping the payload in the slot makes a step cost one cache line.
-struct alignas(16) Branch {
-  u32 tag;  // even branch: the high half of the slot's threshold; odd branch: the state left
-  u32 next;
-  double reward;
+// One column of an alias table, with both its outcomes inside: a step costs one cache line.
+// Sources, rings and rules name an outcome by the id 4 * slot + side, which is the offset of its
+// `Side` in units of eight bytes and so needs no arithmetic to follow.
+struct alignas(32) Slot {
+  struct Side {
+    u32 next;
+    u32 tag;  // side 0: the high half of the slot's threshold; side 1: the state left
+  } sides[2];
+  double rewards[2];
 };
 
 struct Detail {
   double discount, ratio;
-  bool last;
+  double going;  // 0 where an episode ends, else 1
 };
 
+// A draw's column is the bits of its word under `mask`, in place.
 struct RowPlace {
-  u32 first_slot, log_width;
+  u32 first_id, mask;
 };
 
 struct Alias {
-  const Branch* branches;
+  const Slot* slots;
   const u32* fine;       // each threshold's low half, read only when the high halves tie
-  const RowPlace* rows;  // null when every row has 2^log_width slots
-  u32 log_width;
+  const RowPlace* rows;  // null when all rows are alike: row s then starts at id s << shift
+  u32 shift, mask;
 };
 
 enum class Source { walk, walk_with_restarts, independent, log };
 
 struct Model {
   Alias moves, starts;
-  const Detail* details;  // at [id >> detail_shift]
+  const Detail* details;  // at [(id + 1) >> detail_shift]
   u32 detail_shift;
   u32 n_states, n_ids;
   Source source;
@@ -64,6 +68,7 @@ struct Matrix {
   const double* values;  // dense rows are padded with zeros to whole vectors
   const i64* offsets;
   const u32* columns;
+  double longest_row;  // the largest Euclidean norm; for dense rows only
 };
 
 // Every metric is sum_i weights_i (rows_i . w + shifts_i c - targets_i)^2, where
@@ -113,7 +118,7 @@ struct Position {
 // One learner's view of a stretch of transitions.
 struct Cursor {
   Position* position;  // the rule's fields follow it in memory
-  u32* items;          // outcome ids; random words for a kernel that does its own walking
+  u32* items;          // outcome ids, or random words if the kernel walks; kBlockStride apart
   const double* decay;
   std::byte* scratch;
   const bool* stop;  // read atomically, by work that may take long
@@ -124,6 +129,7 @@ struct Field {
   char type;  // NumPy's type code
   i64 offset, count;
   i64 bound;  // entries are indices below this; 0 if any value is safe
+  bool ids;   // and they are outcome ids
 };
 
 struct Layout {
@@ -155,7 +161,7 @@ struct Target {
   const char* name;
   Kernel (*kernel)(const char* rule, const Setup&);  // empty if there is none
   void (*begin)(const Model&, u64 seed, Position&);
-  u32* (*words)(Stream&, i64 time, i64 n, u32* space);
+  void (*words)(Stream&, i64 time, i64 n, u32* out);
   void (*walk)(const Model&, const Cursor*, int count, i64 n);
   void (*decay)(const Schedule&, double* counts, i64 n);
   double (*score)(const Form&, const double* weights, double reward_rate);

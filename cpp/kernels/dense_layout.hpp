@@ -1,12 +1,21 @@
-// Weight operations for dense features. With one setting, the lanes hold eight features; in a
-// sweep they hold eight settings and each feature is broadcast.
+// Weight operations for dense features. With one setting, a cell holds eight features; in a sweep
+// it holds eight settings, and each feature is broadcast.
 #pragma once
 
 #include "kernels/vectors.hpp"
 
 namespace tdlab::TDLAB_TARGET {
 
-// kCells is the vectors' length when it is known at compile time, else 0.
+// The next trace, z <- merge(decay, z, gain * x), worked out during the pass that first reads it.
+template <class Real, class Gain, class Merge>
+struct NextTrace {
+  Real decay;
+  Gain gain;
+  const double* x;
+  Merge merge;
+};
+
+// With kCells above 0, vectors have that many cells and the weights stay in registers.
 template <class Real, Kept kKept, int kCells = 0>
 class DenseLayout : public Vectors<Wide, kKept> {
   using Base = Vectors<Wide, kKept>;
@@ -18,10 +27,13 @@ class DenseLayout : public Vectors<Wide, kKept> {
   static constexpr bool kLazy = false;
 
   TDLAB_INLINE void fields(auto& field, const Matrix& features) {
-    features_ = features.values;
+    features_ = features.values, longest_row_ = features.longest_row;
     stride_ = vectors_for(features.n_columns) * kLanes;
-    Base::fields(field, kSweep ? features.n_columns : vectors_for(features.n_columns));
-    if (kKept.extras) field.value("squared_norm", squared_norm_);
+    Base::fields(field, kSweep ? features.n_columns : stride_ / kLanes,
+                 kSweep ? stride_ : stride_ / kLanes);
+    TDLAB_UNROLL for (int i = 0; i < kCells; ++i) field.mirror(held_[i], cells[kWeights], i);
+    if (kKept.extras) field.value("weights_reach", weights_reach_);
+    if (kKept.extras && kKept.trace) field.value("trace_reach", trace_reach_);
   }
   TDLAB_INLINE void start() {}
 
@@ -34,53 +46,80 @@ class DenseLayout : public Vectors<Wide, kKept> {
   }
 
   template <int kIndex>
-  TDLAB_INLINE Real dot(Named<kIndex>, auto direction) const {
-    return total(accumulate(size(), [&](i64 i, const Wide& sofar) {
-      return mul_add(cells[kIndex][i], entry(direction, i), sofar);
+  TDLAB_INLINE Real dot(Named<kIndex>, const auto& direction) {
+    return total(sum_over([&](i64 i, const Wide& sofar) TDLAB_LAMBDA {
+      return mul_add(cell(kIndex, i), entry(direction, i), sofar);
     }));
   }
 
   // w . (discount * next - x)
-  TDLAB_INLINE Real difference(Row x, double discount, Row next) const {
-    return total(accumulate(size(), [&](i64 i, const Wide& sofar) {
-      return mul_add(cells[kWeights][i], mul_add(discount, entry(next, i), -entry(x, i)), sofar);
-    }));
-  }
-
-  TDLAB_INLINE void trace(const Real& decay, Row x, auto merge) {
-    const i64 n = size();
-    _Pragma("GCC unroll 4") for (i64 i = 0; i < n; ++i) {
-      cells[kTrace][i] = merge(decay * cells[kTrace][i], entry(x, i));
+  TDLAB_INLINE Real difference(Row x, double discount, Row next) {
+    if constexpr (kSweep) {  // two sums, so that each broadcast is a bare load
+      return mul_add(discount, dot(w, next), -dot(w, x));
+    } else {
+      return total(sum_over([&](i64 i, const Wide& sofar) TDLAB_LAMBDA {
+        return mul_add(cell(kWeights, i), mul_add(discount, entry(next, i), -entry(x, i)), sofar);
+      }));
     }
   }
 
-  // One pass serves every vector that moves along the direction.
-  template <int... kIndex>
-  TDLAB_INLINE void add(auto direction, const Gain<kIndex, Real>... gain) {
-    constexpr bool measured = kKept.extras && ((kIndex == kWeights) || ...);
-    const Wide squares = accumulate(size(), [&](i64 i, const Wide& sofar) {
-      const Wide along = entry(direction, i);
-      const Wide moved[] = {mul_add(gain.amount, along, cells[kIndex][i])...};
-      int k = 0;
-      ((cells[kIndex][i] = moved[k++]), ...);
-      return mul_add(moved[0], moved[0], sofar);
-    });
-    if (measured) squared_norm_ = total(squares);
+  template <class Gain, class Merge>
+  TDLAB_INLINE auto trace(const Real& decay, const Gain& gain, Row x, Merge merge) {
+    if (kKept.extras) trace_reach_ = mul_add(decay, trace_reach_, Real(abs(gain) * longest_row_));
+    return NextTrace<Real, Gain, Merge>{decay, gain, x, merge};
   }
 
-  TDLAB_INLINE Real squared_norm() const { return squared_norm_; }
-  TDLAB_INLINE void rescale(int index, const Real& factor) {
-    const Wide squares = Base::multiply(index, factor);
-    if (index == kWeights) squared_norm_ = total(squares);
+  // One pass serves the trace and every vector that moves along the direction. If the weights
+  // move, they come first.
+  template <int kFirst, int... kOther>
+  TDLAB_INLINE void add(const auto& direction, const Gain<kFirst, Real> first,
+                        const Gain<kOther, Real>... other) {
+    each([&](i64 i) TDLAB_LAMBDA {
+      const Wide along = entry(direction, i);
+      at(kFirst, i) = mul_add(first.amount, along, cell(kFirst, i));
+      ((at(kOther, i) = mul_add(other.amount, along, cell(kOther, i))), ...);
+    });
+    if constexpr (kKept.extras && kFirst == kWeights) {
+      const Real length = kSame<decltype(direction), const Row&> ? longest_row_ : trace_reach_;
+      weights_reach_ = mul_add(abs(first.amount), length, weights_reach_);
+    }
   }
-  TDLAB_INLINE Wide cell(int index, i64 i) const { return cells[index][i]; }
+
+  // The triangle inequality bounds the norm almost for free, so it is measured only near the limit.
+  TDLAB_INLINE bool may_exceed(const Real& norm) const { return exceeds(weights_reach_, norm); }
+  TDLAB_INLINE Real squared_norm() {
+    const Real squares = dot(w, w);
+    weights_reach_ = sqrt(squares) * (1 + 1e-9);  // room for rounding
+    return squares;
+  }
+
+  TDLAB_INLINE void bank(const Real& share) { add(w, Gain<kSum, Real>{share}); }
+  TDLAB_INLINE void rescale(int index, const Real& factor) {
+    each([&](i64 i) TDLAB_LAMBDA { at(index, i) *= factor; });
+    if (index == kWeights) weights_reach_ = __builtin_inf();
+  }
+  TDLAB_INLINE Wide cell(int index, i64 i) const {
+    return kCells && index == kWeights ? held_[i] : cells[index][i];
+  }
 
  private:
-  TDLAB_INLINE i64 size() const { return kCells ? kCells : Base::n_cells; }
-  TDLAB_INLINE static Wide entry(Row x, i64 i) { return kSweep ? x[i] : Wide::at(x + i * kLanes); }
-  template <int kIndex>
-  TDLAB_INLINE Wide entry(Named<kIndex>, i64 i) const {
-    return cells[kIndex][i];
+  TDLAB_INLINE Wide& at(int index, i64 i) {
+    return kCells && index == kWeights ? held_[i] : cells[index][i];
+  }
+
+  TDLAB_INLINE void each(auto visit) const {
+    if constexpr (kCells > 0) {
+      TDLAB_UNROLL for (int i = 0; i < kCells; ++i) visit(i);
+    } else {
+      const i64 n = Base::n_cells;
+      _Pragma("GCC unroll 2") for (i64 i = 0; i < n; ++i) visit(i);
+    }
+  }
+  TDLAB_INLINE Wide sum_over(auto term) const {
+    if constexpr (kCells == 0) return accumulate(Base::n_cells, term);
+    Wide totals[2] = {-0.0, -0.0};
+    each([&](int i) TDLAB_LAMBDA { totals[i % 2] = term(i, totals[i % 2]); });
+    return totals[0] + totals[1];
   }
   TDLAB_INLINE static Real total(const Wide& x) {
     if constexpr (kSweep) {
@@ -90,9 +129,24 @@ class DenseLayout : public Vectors<Wide, kKept> {
     }
   }
 
+  // A direction's i-th cell.
+  TDLAB_INLINE static Wide entry(Row x, i64 i) { return kSweep ? x[i] : Wide::at(x + i * kLanes); }
+  template <int kIndex>
+  TDLAB_INLINE Wide entry(Named<kIndex>, i64 i) const {
+    return cell(kIndex, i);
+  }
+  template <class Gain, class Merge>
+  TDLAB_INLINE Wide entry(const NextTrace<Real, Gain, Merge>& next, i64 i) {
+    const Wide merged = next.merge(Wide(next.decay), cell(kTrace, i), next.gain * entry(next.x, i));
+    at(kTrace, i) = merged;
+    return merged;
+  }
+
+  Wide held_[kCells ? kCells : 1];
   const double* features_;
   i64 stride_;
-  Real squared_norm_;
+  double longest_row_;
+  Real weights_reach_, trace_reach_;  // at least the norms of w and of z
 };
 
 }  // namespace tdlab::TDLAB_TARGET

@@ -45,7 +45,7 @@ class LazyLayout : public SparseLayout<Real, kKept, Row> {
 
   TDLAB_INLINE void prefetch(u64 state) const {
     Base::prefetch(state);
-    Base::row(state).each([&](u64 i, double) {
+    Base::row(state).each([&](u64 i, double) TDLAB_LAMBDA {
       __builtin_prefetch(cells[kTrace] + i);
       __builtin_prefetch(stamps_ + i);
     });
@@ -62,7 +62,8 @@ class LazyLayout : public SparseLayout<Real, kKept, Row> {
   template <int kIndex>
   TDLAB_INLINE Real dot(Named<kIndex>, Row x) const {
     Real total = -0.0;
-    x.each([&](u64 i, double value) { total = plus_product(total, cell(kIndex, i), value); });
+    x.each([&](u64 i, double value)
+               TDLAB_LAMBDA { total = plus_product(total, cell(kIndex, i), value); });
     return total;
   }
   TDLAB_INLINE Real dot(Named<kHelper>, Named<kTrace>) const { return trace_dot_[kHelper]; }
@@ -71,16 +72,17 @@ class LazyLayout : public SparseLayout<Real, kKept, Row> {
     return mul_add(discount, dot(w, next), -dot(w, x));
   }
 
-  TDLAB_INLINE void trace(const Real& decay, Row x, auto merge) {
+  TDLAB_INLINE auto trace(const Real& decay, const Real& gain, Row x, auto merge) {
     scale_ *= decay;
     if (__builtin_expect(exceeds(0x1p-10, scale_) || exceeds(scale_, 0x1p10), false)) end_epoch();
     if (kProducts) trace_dot_[kTrace] *= decay * decay;
-    each_product([&](int index) { trace_dot_[index] *= decay; });
+    each_product([&](int index) TDLAB_LAMBDA { trace_dot_[index] *= decay; });
     const Real inverse = 1.0 / scale_;
-    x.each([&](u64 i, double value) {
-      const Real old = cell(kTrace, i), merged = merge(old, Real(value)), stored = merged * inverse;
+    x.each([&](u64 i, double value) TDLAB_LAMBDA {
+      const Real old = cell(kTrace, i), merged = merge(Real(1.0), old, gain * value),
+                 stored = merged * inverse;
       if (kProducts) trace_dot_[kTrace] += (merged - old) * (merged + old);
-      Base::each_learned([&](int index) {
+      Base::each_learned([&](int index) TDLAB_LAMBDA {
         const Real current = cell(index, i);
         if (has_product(index)) trace_dot_[index] += (merged - old) * current;
         cells[index][i] = mul_add(-stored, gain_[index], current);
@@ -88,11 +90,13 @@ class LazyLayout : public SparseLayout<Real, kKept, Row> {
       cells[kTrace][i] = stored;
       stamps_[i] = now_;
     });
+    return z;
   }
 
   template <int... kIndex>
   TDLAB_INLINE void add(Row x, const Gain<kIndex, Real>... gain) {
-    x.each([&](u64 i, double value) { (add_at(kIndex, i, gain.amount * value), ...); });
+    x.each([&](u64 i, double value)
+               TDLAB_LAMBDA { (add_at(kIndex, i, gain.amount * value), ...); });
   }
   template <int... kIndex>
   TDLAB_INLINE void add(Named<kTrace>, const Gain<kIndex, Real>... gain) {
@@ -144,19 +148,19 @@ class LazyLayout : public SparseLayout<Real, kKept, Row> {
   TDLAB_INLINE void close_epoch() {
     for (u64 epoch = oldest_; epoch <= now_; ++epoch) {
       const Real decay = decay_since(epoch);
-      Base::each_learned([&](int index) {
+      Base::each_learned([&](int index) TDLAB_LAMBDA {
         gain_since(epoch, index) = mul_add(decay, gain_[index], gain_since(epoch, index));
       });
       decay_since(epoch) = decay * scale_;
     }
     scale_ = 1.0;
-    Base::each_learned([&](int index) { gain_[index] = 0.0; });
+    Base::each_learned([&](int index) TDLAB_LAMBDA { gain_[index] = 0.0; });
   }
 
   TDLAB_INLINE void open_epoch(u32 epoch) {
     now_ = epoch;
     decay_since(epoch) = 1.0;
-    Base::each_learned([&](int index) { gain_since(epoch, index) = 0.0; });
+    Base::each_learned([&](int index) TDLAB_LAMBDA { gain_since(epoch, index) = 0.0; });
   }
 
   TDLAB_INLINE void end_epoch() {
@@ -171,7 +175,7 @@ class LazyLayout : public SparseLayout<Real, kKept, Row> {
     for (i64 i = 0; i < Base::n_cells; ++i) {
       const Real trace = cells[kTrace][i];
       const u64 epoch = stamps_[i];
-      Base::each_learned([&](int index) {
+      Base::each_learned([&](int index) TDLAB_LAMBDA {
         cells[index][i] = mul_add(trace, gain_since(epoch, index), cells[index][i]);
       });
       cells[kTrace][i] = trace * decay_since(epoch);

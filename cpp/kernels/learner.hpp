@@ -14,23 +14,22 @@ class Outcomes {
   TDLAB_INLINE explicit Outcomes(const Model& model)
       : model_(model), discount_(model.details->discount) {}
 
-  TDLAB_INLINE auto at(const auto& memory, u32 id) const {
-    return at(memory, id, state_left(model_.moves.branches, id), next_state(id));
+  TDLAB_INLINE auto at(const auto& memory, u64 id) const {
+    return at(memory, id, state_left(model_.moves.slots, id), next_state(model_.moves.slots, id));
   }
   template <class Memory>
-  TDLAB_INLINE Transition<typename Memory::Row> at(const Memory& memory, u32 id, u32 state,
-                                                   u32 next) const {
-    const Detail detail = kPlain ? Detail{discount_, 1, false} : detail_of(model_, id);
+  TDLAB_INLINE Transition<typename Memory::Row> at(const Memory& memory, u64 id, u64 state,
+                                                   u64 next) const {
+    const Detail detail = kPlain ? Detail{discount_, 1, 1} : detail_of(model_, id);
     return {id,
             state,
             memory.row(state),
             memory.row(next),
-            model_.moves.branches[id].reward,
+            reward(model_.moves.slots, id),
             detail.discount,
             detail.ratio,
-            detail.last};
+            detail.going};
   }
-  TDLAB_INLINE u32 next_state(u32 id) const { return model_.moves.branches[id].next; }
 
  private:
   const Model model_;
@@ -55,48 +54,48 @@ struct Learner {
     fields(field, setup);
   }
 
-  TDLAB_INLINE void step(const auto& outcomes, const auto& transition, double decay) {
+  // What the update needs from the old weights: the TD error, unless the rule asks for more.
+  TDLAB_INLINE auto read(const auto& t) {
+    if constexpr (requires { rule.read(memory, t); }) {
+      return rule.read(memory, t);
+    } else {
+      return memory.error(t);
+    }
+  }
+
+  TDLAB_INLINE void update(const auto& t, const auto& seen, double decay, const auto& outcomes) {
     memory.begin_step();
-    rule.step(memory, transition, alpha * decay, outcomes);
+    rule.update(memory, t, seen, alpha * decay, outcomes);
     memory.end_step();
   }
 };
 
-// Steps `count` learners in turn, so that one's arithmetic fills another's waits. A count known at
-// compile time keeps their scalars in registers.
-template <class Learner, bool kPlain, int kCount, int kMost = kCount>
-[[gnu::flatten, gnu::noinline]] void learn(const Setup& setup, const Cursor* cursors, int count,
-                                           i64 n) {
-  constexpr i64 kAhead = 24;
-  if (kCount) count = kCount;
-  const Outcomes<kPlain> outcomes(setup.model);
-  const bool far = !kPlain && setup.model.far;
-  Learner learners[kMost];
-  const u32* ids[kMost];
-  const auto each = [&](auto visit) {
-    if constexpr (kCount > 0) {
-      TDLAB_UNROLL for (int r = 0; r < kCount; ++r) visit(r);
-    } else {
-      _Pragma("GCC unroll 1") for (int r = 0; r < count; ++r) visit(r);
+// Steps kCount learners together. A read ends in a long wait for sums and products, so all of them
+// read before the first updates, and each fills the others' waits.
+template <class Learner, bool kPlain, int kCount>
+[[gnu::flatten, gnu::noinline]] void learn(const Setup& setup, const Cursor* cursors, i64 n) {
+  [&]<int... r>(std::integer_sequence<int, r...>) TDLAB_LAMBDA {
+    const Outcomes<kPlain> outcomes(setup.model);
+    const u32* ids = cursors->items;
+    const double* decays[] = {cursors[r].decay...};
+    Learner learners[kCount];
+    (learners[r].template transfer<Pass::load>(setup, cursors[r]), ...);
+    for (i64 t = 0; setup.model.far && t < n; ++t) {
+      (learners[r].memory.prefetch(next_state(setup.model.moves.slots, ids[r * kBlockStride + t])),
+       ...);
     }
-  };
-  each([&](int r) {
-    learners[r].template transfer<Pass::load>(setup, cursors[r]);
-    ids[r] = cursors[r].items;
-  });
-  for (i64 t = 0; t < n; ++t) {
-    each([&](int r) {
-      Learner& learner = learners[r];
-      if (far && t + kAhead < n) learner.memory.prefetch(outcomes.next_state(ids[r][t + kAhead]));
-      learner.step(outcomes, outcomes.at(learner.memory, ids[r][t]),
-                   kPlain ? 1.0 : cursors[r].decay[t]);
-    });
-  }
-  each([&](int r) { learners[r].template transfer<Pass::save>(setup, cursors[r]); });
+    for (i64 t = 0; t < n; ++t) {
+      const decltype(outcomes.at(learners->memory, 0)) now[] = {
+          outcomes.at(learners[r].memory, ids[r * kBlockStride + t])...};
+      const decltype(learners->read(*now)) seen[] = {learners[r].read(now[r])...};
+      (learners[r].update(now[r], seen[r], kPlain ? 1.0 : decays[r][t], outcomes), ...);
+    }
+    (learners[r].template transfer<Pass::save>(setup, cursors[r]), ...);
+  }(std::make_integer_sequence<int, kCount>());
 }
 
 // For a step so cheap that writing the ids down would double its cost: the same rule, inlined into
-// the sampler's loop. The cursors' words lie kBlockStride apart.
+// the sampler's loop.
 template <class Learner, int kCount>
 [[gnu::flatten, gnu::noinline]] void walk_and_learn(const Setup& setup, const Cursor* cursors,
                                                     i64 n) {
@@ -104,7 +103,7 @@ template <class Learner, int kCount>
   const Alias moves = setup.model.moves;
   const u32* words = cursors->items;
   Learner learners[kCount];
-  u32 states[kCount];
+  u64 states[kCount];
   TDLAB_UNROLL for (int r = 0; r < kCount; ++r) {
     learners[r].template transfer<Pass::load>(setup, cursors[r]);
     states[r] = cursors[r].position->state;
@@ -112,9 +111,9 @@ template <class Learner, int kCount>
   for (i64 t = 0; t < n; ++t) {
     TDLAB_UNROLL for (int r = 0; r < kCount; ++r) {
       const u32 word = words[r * kBlockStride + t];
-      const Move taken = move<true, (kCount < 4)>(moves, states[r], word, cursors[r], t);
-      learners[r].step(outcomes, outcomes.at(learners[r].memory, taken.id, states[r], taken.next),
-                       1.0);
+      const Move taken = move<true, (kCount < 5)>(moves, states[r], word, cursors[r], t);
+      const auto transition = outcomes.at(learners[r].memory, taken.id, states[r], taken.next);
+      learners[r].update(transition, learners[r].read(transition), 1, outcomes);
       states[r] = taken.next;
     }
   }

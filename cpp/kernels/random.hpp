@@ -50,16 +50,16 @@ inline void generate(Stream& stream, i64 turns, u32* out) {
   }
 }
 
-// The words for times [time, time + n). The stream moves past whole turns only, so it depends on
-// the time reached and not on how the way there was cut.
-inline u32* words(Stream& stream, i64 time, i64 n, u32* space) {
+// Writes the words for times [time, time + n), and up to a turn's worth on either side of them.
+// The stream moves past whole turns only, so it depends on the time reached and not on how the way
+// there was cut.
+inline void words(Stream& stream, i64 time, i64 n, u32* out) {
   const i64 skip = time % kWordsPerDraw, turns = (skip + n) / kWordsPerDraw;
-  generate(stream, turns, space);
+  generate(stream, turns, out - skip);
   if ((skip + n) % kWordsPerDraw) {
     Stream ahead = stream;
-    generate(ahead, 1, space + turns * kWordsPerDraw);
+    generate(ahead, 1, out - skip + turns * kWordsPerDraw);
   }
-  return space + skip;
 }
 
 }  // namespace tdlab::TDLAB_TARGET

@@ -40,6 +40,18 @@ class Fields {
     if (kPass == Pass::load) x = reinterpret_cast<T*>(record_ + offset);
   }
 
+  TDLAB_INLINE void ids(const char* name, u32*& x, i64 count, const Model& model) {
+    array(name, x, count, model.n_ids);
+    if (kPass == Pass::describe) layout_->fields[layout_->n_fields - 1].ids = true;
+  }
+
+  // Keeps a copy of an array's entry in the learner, as `value` does.
+  template <class T>
+  TDLAB_INLINE void mirror(T& x, T* array, i64 i) {
+    if (kPass == Pass::load) x = array[i];
+    if (kPass == Pass::save) array[i] = x;
+  }
+
   // Space that need not outlive a step.
   template <class T>
   TDLAB_INLINE void scratch(T*& x, i64 count) {
@@ -62,7 +74,7 @@ class Fields {
       constexpr bool real = kSame<T, double> || kSame<T, Wide>;
       constexpr char type = real ? 'd' : sizeof(T) == 2 ? 'H' : sizeof(T) == 4 ? 'I' : 'Q';
       const i64 numbers = count * greater(1, sizeof(T) / 8);
-      layout_->fields[layout_->n_fields++] = {name, type, offset, numbers, bound};
+      layout_->fields[layout_->n_fields++] = {name, type, offset, numbers, bound, false};
       layout_->size = lines(size_);
     }
     return offset;

@@ -2,7 +2,7 @@
 //
 //   static constexpr Needs kNeeds;                 what to compile for it
 //   void fields(auto& field, const Setup&);        its parameters and state, by name
-//   void step(auto& memory, const auto& t, Real alpha, const auto& outcomes);
+//   void step(auto& memory, const auto& t, Real delta, Real alpha, const auto& outcomes);
 //
 // and, if it needs them: start(key), observe(id) with warmup(setup), cost(setup), reward_rate().
 // Its file defines `Kernel kernel_<file name>(const Setup&)`, usually as `select<Rule>(setup)`.
@@ -11,6 +11,8 @@
 #include "kernels/learner.hpp"
 
 namespace tdlab::TDLAB_TARGET {
+
+extern const Target target;
 
 enum class When { never, asked, always };
 
@@ -66,72 +68,82 @@ Kernel kernel_of(const Setup& setup) {
   return kernel;
 }
 
-template <class Learner, bool kPlain, int kTogether, bool kUnrolled>
+// Takes kTogether learners at a time, then halves that for the rest.
+template <class Learner, bool kPlain, int kTogether = 1>
 int advance(const Setup& setup, const Cursor* cursors, int count, i64 n) {
-  for (const Cursor* end = cursors + count; cursors < end;) {
-    int size = int(lesser(end - cursors, kTogether));
-    if constexpr (kTogether > 1 && !kUnrolled) {
-      learn<Learner, kPlain, 0, kTogether>(setup, cursors, size, n);
-    } else if (size == kTogether) {
-      learn<Learner, kPlain, kTogether>(setup, cursors, size, n);
-    } else {
-      learn<Learner, kPlain, 1>(setup, cursors, size = 1, n);
-    }
-    cursors += size;
+  for (; count >= kTogether; cursors += kTogether, count -= kTogether) {
+    learn<Learner, kPlain, kTogether>(setup, cursors, n);
+  }
+  if constexpr (kTogether > 1) advance<Learner, kPlain, kTogether / 2>(setup, cursors, count, n);
+  return 0;
+}
+
+// Draws and learns in one loop: for any number of runs if the step is as cheap as a draw, and else
+// for a lone run, whose two chains of waits then overlap.
+template <class Learner, int kTogether, bool kCheap>
+int advance_walking(const Setup& setup, const Cursor* cursors, int count, i64 n) {
+  if constexpr (kCheap) {
+    in_eights(count, [&]<int kCount>(int first) {
+      walk_and_learn<Learner, kCount>(setup, cursors + first, n);
+    });
+  } else if (count == 1) {
+    walk_and_learn<Learner, 1>(setup, cursors, n);
+  } else {
+    target.walk(setup.model, cursors, count, n);
+    advance<Learner, true, kTogether>(setup, cursors, count, n);
   }
   return 0;
 }
 
-template <class Real, class Rule, Kept kKept, class Layout>
+template <class Real, class Rule, Kept kKept, class Layout, bool kPlain, int kTogether>
 Kernel on_layout(const Setup& setup) {
-  using Memory = TDLAB_TARGET::Memory<Real, kKept, Layout>;
-  using Learner = TDLAB_TARGET::Learner<Real, Rule, Memory>;
-  constexpr bool table = kSame<typename Layout::Row, UnitRow>;
-  // Updates to a table without traces overlap on their own; the others wait for the last one.
-  constexpr bool alone = Rule::kNeeds.batched || (table && !kKept.trace);
-  constexpr int together = alone ? 1 : table || kSame<Real, Wide> ? 2 : 4;
+  using Learner = TDLAB_TARGET::Learner<Real, Rule, Memory<Real, kKept, Layout>>;
   Kernel kernel = kernel_of<Learner, Rule>(setup);
-  kernel.advance = advance<Learner, false, together, false>;
-  if constexpr (Rule::kNeeds.hot && !kSame<typename Layout::Row, SparseRow>) {
+  kernel.advance = advance < Learner, kPlain, Rule::kNeeds.batched ? 1 : kTogether > ;
+  if constexpr (kPlain && !Rule::kNeeds.batched) {
+    constexpr bool cheap = kSame<typename Layout::Row, UnitRow> && !kKept.trace && !kKept.extras;
     const Model& model = setup.model;
-    if (!model.plain || model.far || setup.schedule.power != 0) return kernel;
-    kernel.advance = advance<Learner, true, together, true>;
-    if constexpr (alone && !Rule::kNeeds.batched && !kKept.extras && kSame<Real, double>) {
-      if (model.source != Source::walk || model.moves.rows) return kernel;
-      kernel.walks = true;
-      kernel.advance = [](const Setup& setup, const Cursor* cursors, int count, i64 n) {
-        in_eights(count, [&]<int kCount>(int first) {
-          walk_and_learn<Learner, kCount>(setup, cursors + first, n);
-        });
-        return 0;
-      };
-    }
+    kernel.walks = model.source == Source::walk && !model.moves.rows && !model.far;
+    if (kernel.walks) kernel.advance = advance_walking<Learner, kTogether, cheap>;
   }
   return kernel;
 }
 
-template <class Real, class Rule, Kept kKept>
+// Tries the sizes whose weights fit in registers, smallest first.
+template <class Real, class Rule, Kept kKept, bool kPlain, int kCells, int... kLarger>
+Kernel on_dense(const Setup& setup) {
+  constexpr bool sweep = kSame<Real, Wide>;
+  if constexpr (kCells > 0) {
+    const i64 n = setup.features.n_columns;
+    if ((sweep ? n : vectors_for(n)) > kCells)
+      return on_dense<Real, Rule, kKept, kPlain, kLarger...>(setup);
+  }
+  constexpr int together = !sweep ? 4 : kCells == 4 || kCells == 8 ? 2 : 1;
+  return on_layout<Real, Rule, kKept, DenseLayout<Real, kKept, kCells>, kPlain, together>(setup);
+}
+
+template <class Real, class Rule, Kept kKept, bool kPlain, class Row>
+Kernel on_sparse(const Setup& setup) {
+  using Layout =
+      std::conditional_t<kKept.trace, LazyLayout<Real, kKept, Row>, SparseLayout<Real, kKept, Row>>;
+  // Updates to a table overlap on their own, unless a lazy trace chains them.
+  return on_layout < Real, Rule, kKept, Layout, kPlain, kKept.trace && kPlain ? 2 : 1 > (setup);
+}
+
+template <class Real, class Rule, Kept kKept, bool kPlain>
 Kernel on_features(const Setup& setup) {
-  return with_rows(setup.features, [&]<class Row>() {
-    if constexpr (kSame<Row, DenseRow>) {
-      if constexpr (Rule::kNeeds.hot && !Rule::kNeeds.batched && kSame<Real, double> &&
-                    kNative > 2) {
-        switch (vectors_for(setup.features.n_columns)) {
-          case 1:
-            return on_layout<Real, Rule, kKept, DenseLayout<Real, kKept, 1>>(setup);
-          case 2:
-            return on_layout<Real, Rule, kKept, DenseLayout<Real, kKept, 2>>(setup);
-          case 4:
-            return on_layout<Real, Rule, kKept, DenseLayout<Real, kKept, 4>>(setup);
-        }
-      }
-      return on_layout<Real, Rule, kKept, DenseLayout<Real, kKept>>(setup);
-    } else if constexpr (kKept.trace) {
-      return on_layout<Real, Rule, kKept, LazyLayout<Real, kKept, Row>>(setup);
-    } else {
-      return on_layout<Real, Rule, kKept, SparseLayout<Real, kKept, Row>>(setup);
-    }
-  });
+  if (setup.features.storage == Storage::identity)
+    return on_sparse<Real, Rule, kKept, kPlain, UnitRow>(setup);
+  if (setup.features.storage == Storage::sparse)
+    return on_sparse<Real, Rule, kKept, false, SparseRow>(setup);
+  constexpr bool held = kPlain && !Rule::kNeeds.batched;
+  if constexpr (held && kSame<Real, double> && kNative > 2) {
+    return on_dense<Real, Rule, kKept, kPlain, 1, 2, 3, 4, 0>(setup);
+  } else if constexpr (held && kNative == kLanes) {
+    return on_dense<Real, Rule, kKept, kPlain, 4, 8, 16, 0>(setup);
+  } else {
+    return on_dense<Real, Rule, kKept, kPlain, 0>(setup);
+  }
 }
 
 // Calls use.operator()<flag>(), compiling only the cases that `kWhen` allows.
@@ -144,18 +156,20 @@ Kernel with_flag(bool asked, auto use) {
   }
 }
 
-template <class Real, class Rule>
-Kernel on_lanes(const Setup& setup) {
-  return with_flag<Rule::kNeeds.trace>(setup.traced, [&]<bool kTraced>() {
-    return with_flag<Rule::kNeeds.extras>(setup.extras, [&]<bool kExtras>() {
-      return on_features<Real, Rule, Kept{kTraced, Rule::kNeeds.helper, kExtras}>(setup);
-    });
-  });
-}
-
 template <template <class> class Rule>
 Kernel select(const Setup& setup) {
-  return setup.lanes ? on_lanes<Wide, Rule<Wide>>(setup) : on_lanes<double, Rule<double>>(setup);
+  static constexpr Needs needs = Rule<double>::kNeeds;
+  const bool plain = setup.model.plain && setup.schedule.power == 0;
+  return with_flag<When::asked>(setup.lanes, [&]<bool kSweep>() {
+    return with_flag<needs.trace>(setup.traced, [&]<bool kTraced>() {
+      return with_flag<needs.extras>(setup.extras, [&]<bool kExtras>() {
+        return with_flag<needs.hot ? When::asked : When::never>(plain, [&]<bool kPlain>() {
+          using Real = std::conditional_t<kSweep, Wide, double>;
+          return on_features<Real, Rule<Real>, Kept{kTraced, needs.helper, kExtras}, kPlain>(setup);
+        });
+      });
+    });
+  });
 }
 
 }  // namespace tdlab::TDLAB_TARGET

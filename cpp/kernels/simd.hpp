@@ -8,10 +8,14 @@
 #include <arm_neon.h>
 #endif
 
+#include <type_traits>
+#include <utility>
+
 #include "core/types.hpp"
 
 #define TDLAB_INLINE [[gnu::always_inline]] inline
-#define TDLAB_UNROLL _Pragma("GCC unroll 8")
+#define TDLAB_LAMBDA __attribute__((always_inline))
+#define TDLAB_UNROLL _Pragma("GCC unroll 16")
 
 namespace tdlab::TDLAB_TARGET {
 
@@ -29,9 +33,7 @@ typedef u64 Words __attribute__((vector_size(8 * kNative)));
 static_assert(sizeof(Doubles) == 8 * kNative && sizeof(Words) == 8 * kNative);
 
 template <class A, class B>
-constexpr bool kSame = false;
-template <class A>
-constexpr bool kSame<A, A> = true;
+constexpr bool kSame = std::is_same_v<A, B>;
 
 template <class T>
 TDLAB_INLINE T load(const void* from) {
@@ -43,6 +45,13 @@ TDLAB_INLINE T load(const void* from) {
 template <class T>
 TDLAB_INLINE void store(void* to, const T& value) {
   __builtin_memcpy(to, &value, sizeof value);
+}
+
+// The same value, which the compiler must have in a register here and may assume nothing about.
+template <class T>
+TDLAB_INLINE T opaque(T x) {
+  asm volatile("" : "+r"(x));
+  return x;
 }
 
 TDLAB_INLINE constexpr i64 vectors_for(i64 n) { return (n + kLanes - 1) / kLanes; }
@@ -60,17 +69,17 @@ struct Wide {
     return result;
   }
   TDLAB_INLINE static Wide at(const double* x) {
-    return from([&](int i) { return load<Doubles>(x + i * kNative); });
+    return from([&](int i) TDLAB_LAMBDA { return load<Doubles>(x + i * kNative); });
   }
   TDLAB_INLINE void put(double* x) const {
     TDLAB_UNROLL for (int i = 0; i < kParts; ++i) store(x + i * kNative, part[i]);
   }
 };
 
-#define TDLAB_OPERATOR(op)                                            \
-  TDLAB_INLINE Wide operator op(const Wide& a, const Wide& b) {       \
-    return Wide::from([&](int i) { return a.part[i] op b.part[i]; }); \
-  }                                                                   \
+#define TDLAB_OPERATOR(op)                                                         \
+  TDLAB_INLINE Wide operator op(const Wide& a, const Wide& b) {                    \
+    return Wide::from([&](int i) TDLAB_LAMBDA { return a.part[i] op b.part[i]; }); \
+  }                                                                                \
   TDLAB_INLINE void operator op## = (Wide & a, const Wide& b) { a = a op b; }
 TDLAB_OPERATOR(+)
 TDLAB_OPERATOR(-)
@@ -79,7 +88,7 @@ TDLAB_OPERATOR(/)
 #undef TDLAB_OPERATOR
 
 TDLAB_INLINE Wide operator-(const Wide& a) {
-  return Wide::from([&](int i) { return -a.part[i]; });
+  return Wide::from([&](int i) TDLAB_LAMBDA { return -a.part[i]; });
 }
 
 TDLAB_INLINE double mul_add(double a, double b, double c) {
@@ -103,17 +112,18 @@ TDLAB_INLINE Doubles mul_add(Doubles a, Doubles b, Doubles c) {
 }
 
 TDLAB_INLINE Wide mul_add(const Wide& a, const Wide& b, const Wide& c) {
-  return Wide::from([&](int i) { return mul_add(a.part[i], b.part[i], c.part[i]); });
+  return Wide::from([&](int i) TDLAB_LAMBDA { return mul_add(a.part[i], b.part[i], c.part[i]); });
 }
 
 TDLAB_INLINE double max(double a, double b) { return a > b ? a : b; }
 TDLAB_INLINE Wide max(const Wide& a, const Wide& b) {
-  return Wide::from([&](int i) { return a.part[i] > b.part[i] ? a.part[i] : b.part[i]; });
+  return Wide::from([&](int i)
+                        TDLAB_LAMBDA { return a.part[i] > b.part[i] ? a.part[i] : b.part[i]; });
 }
 
 TDLAB_INLINE double abs(double a) { return __builtin_fabs(a); }
 TDLAB_INLINE Wide abs(const Wide& a) {
-  return Wide::from([&](int i) { return Doubles(Words(a.part[i]) << 1 >> 1); });
+  return Wide::from([&](int i) TDLAB_LAMBDA { return Doubles(Words(a.part[i]) << 1 >> 1); });
 }
 
 TDLAB_INLINE double sqrt(double a) { return __builtin_sqrt(a); }
@@ -144,6 +154,15 @@ TDLAB_INLINE bool exceeds(const Wide& a, const Wide& b) {
   return found[0] | found[1];
 #endif
 #endif
+}
+
+// a > b ? yes : no, lane by lane.
+TDLAB_INLINE double if_exceeds(double a, double b, double yes, double no) {
+  return a > b ? yes : no;
+}
+TDLAB_INLINE Wide if_exceeds(const Wide& a, const Wide& b, const Wide& yes, const Wide& no) {
+  return Wide::from([&](int i)
+                        TDLAB_LAMBDA { return a.part[i] > b.part[i] ? yes.part[i] : no.part[i]; });
 }
 
 TDLAB_INLINE double sum(const Wide& a) {

@@ -23,22 +23,23 @@ class SparseLayout : public Vectors<Real, kKept> {
 
   TDLAB_INLINE void fields(auto& field, const Matrix& features) {
     features_ = features;
-    Base::fields(field, features.n_columns);
+    Base::fields(field, features.n_columns, vectors_for(features.n_columns) * kLanes);
     if (kKept.extras) field.value("squared_norm", squared_norm_);
   }
   TDLAB_INLINE void start() {}
 
   TDLAB_INLINE Row row(u64 state) const { return Row::of(features_, state); }
   TDLAB_INLINE void prefetch(u64 state) const {
-    row(state).each([&](u64 i, double) {
-      Base::each_learned([&](int index) { __builtin_prefetch(cells[index] + i); });
+    row(state).each([&](u64 i, double) TDLAB_LAMBDA {
+      Base::each_learned([&](int index) TDLAB_LAMBDA { __builtin_prefetch(cells[index] + i); });
     });
   }
 
   template <int kIndex>
   TDLAB_INLINE Real dot(Named<kIndex>, Row x) const {
     Real total = -0.0;
-    x.each([&](u64 i, double value) { total = plus_product(total, cells[kIndex][i], value); });
+    x.each([&](u64 i, double value)
+               TDLAB_LAMBDA { total = plus_product(total, cells[kIndex][i], value); });
     return total;
   }
 
@@ -48,12 +49,25 @@ class SparseLayout : public Vectors<Real, kKept> {
 
   template <int... kIndex>
   TDLAB_INLINE void add(Row x, const Gain<kIndex, Real>... gain) {
-    x.each([&](u64 i, double value) { (add_at<kIndex>(i, gain.amount * value), ...); });
+    x.each([&](u64 i, double value)
+               TDLAB_LAMBDA { (add_at<kIndex>(i, gain.amount * value), ...); });
   }
 
+  TDLAB_INLINE bool may_exceed(const Real& norm) const {
+    return exceeds(squared_norm_, norm * norm);
+  }
   TDLAB_INLINE Real squared_norm() const { return squared_norm_; }
+  TDLAB_INLINE void bank(const Real& share) {
+    for (i64 i = 0; i < Base::n_cells; ++i) {
+      cells[kSum][i] = mul_add(share, cells[kWeights][i], cells[kSum][i]);
+    }
+  }
   TDLAB_INLINE void rescale(int index, const Real& factor) {
-    const Real squares = Base::multiply(index, factor);
+    Real squares = 0.0;
+    for (i64 i = 0; i < Base::n_cells; ++i) {
+      const Real x = cells[index][i] = factor * cells[index][i];
+      squares = mul_add(x, x, squares);
+    }
     if (index == kWeights) squared_norm_ = squares;
   }
   TDLAB_INLINE Real cell(int index, i64 i) const { return cells[index][i]; }

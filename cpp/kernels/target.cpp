@@ -29,7 +29,7 @@ static void walk_any(const Model& model, const Cursor* cursors, int count, i64 n
   if (model.source == Source::log) {
     for (int r = 0; r < count; ++r) {
       const i64 time = cursors[r].position->time;
-      for (i64 t = 0; t < n; ++t) cursors[r].items[t] = u32(2 * (time + t));
+      for (i64 t = 0; t < n; ++t) cursors[r].items[t] = u32(4 * (time + t));
     }
   } else if (model.moves.rows) {
     walk<false>(model, cursors, count, n);

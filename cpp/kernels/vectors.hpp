@@ -36,9 +36,9 @@ struct Vectors {
     if (kKept.helper) visit(kHelper);
   }
 
-  TDLAB_INLINE void fields(auto& field, i64 count) {
+  TDLAB_INLINE void fields(auto& field, i64 count, i64 padded) {
     n_cells = count;
-    const i64 padded = kSame<Cell, Wide> ? count : vectors_for(count) * kLanes;
+
     field.array("weights", cells[kWeights], padded);
     if (kKept.extras) field.array("sum", cells[kSum], padded);
     if (kKept.helper) field.array("helper", cells[kHelper], padded);
@@ -47,23 +47,6 @@ struct Vectors {
 
   TDLAB_INLINE const double* stored_weights() const {
     return reinterpret_cast<const double*>(cells[kWeights]);
-  }
-
-  // sum += share * w
-  TDLAB_INLINE void bank(const Cell& share) {
-    for (i64 i = 0; i < n_cells; ++i) {
-      cells[kSum][i] = mul_add(share, cells[kWeights][i], cells[kSum][i]);
-    }
-  }
-
-  // Returns the scaled vector's sum of squares.
-  TDLAB_INLINE Cell multiply(int index, const Cell& factor) {
-    Cell squares = 0.0;
-    for (i64 i = 0; i < n_cells; ++i) {
-      const Cell x = cells[index][i] = factor * cells[index][i];
-      squares = mul_add(x, x, squares);
-    }
-    return squares;
   }
 };
 

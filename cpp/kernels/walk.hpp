@@ -1,24 +1,19 @@
 // Turns random words into outcomes, by the alias method.
 #pragma once
 
+#include "kernels/outcome_id.hpp"
 #include "kernels/random.hpp"
 
 namespace tdlab::TDLAB_TARGET {
 
 struct Move {
-  u32 id, next;
+  u64 id, next;
 };
 
-TDLAB_INLINE u32 state_left(const Branch* branches, u32 id) { return branches[id | 1].tag; }
-
-TDLAB_INLINE const Detail& detail_of(const Model& model, u32 id) {
-  return model.details[u64(id) >> model.detail_shift];
-}
-
 template <bool kUniform>
-TDLAB_INLINE u64 slot_of(const Alias& alias, u64 row, u64 word) {
-  if (kUniform) return (word >> (32 - alias.log_width)) + (row << alias.log_width);
-  return (word >> (32 - alias.rows[row].log_width)) + alias.rows[row].first_slot;
+TDLAB_INLINE u64 column_of(const Alias& alias, u64 row, u32 word) {
+  if (kUniform) return (row << alias.shift) + (word & alias.mask);
+  return alias.rows[row].first_id + u64(word & alias.rows[row].mask);
 }
 
 // A draw is 64 bits, but its low half matters once in billions, so it is made only then.
@@ -26,18 +21,23 @@ TDLAB_INLINE u64 slot_of(const Alias& alias, u64 row, u64 word) {
 // that has no others to overlap with.
 template <bool kUniform, bool kAlone = false>
 TDLAB_INLINE Move draw(const Alias& alias, u64 row, u32 word, auto low_half) {
-  const u64 slot = slot_of<kUniform>(alias, row, word);
-  const Branch* pair = alias.branches + 2 * slot;
-  u32 first = pair[0].next, second = pair[1].next;
-  if (kAlone) asm("" : "+r"(first), "+r"(second));
-  if (__builtin_expect(word == pair->tag, false)) {
-    const bool side = low_half() >= alias.fine[slot];
-    return {u32(2 * slot + side), pair[side].next};
+  const u64 column = column_of<kUniform>(alias, row, word);
+  // A lone run waits for the row, so that is added last.
+  const u64 known = kAlone && kUniform ? word & alias.mask : 0;
+  const char* base = reinterpret_cast<const char*>(alias.slots) + 8 * known;
+  const u64 offset = kAlone && kUniform ? row << (alias.shift + 3) : 8 * column;
+  const auto read = [&](int byte) TDLAB_LAMBDA {
+    return load<u32>((kAlone ? opaque(base) : base) + offset + byte);
+  };
+  const u32 limit = read(4);
+  if (__builtin_expect(word == limit, false)) {
+    const u64 id = column + (low_half() >= alias.fine[column / 4]);
+    return {id, next_state(alias.slots, id)};
   }
-  const bool side = pair->tag < word;
-  const u64 id = 2 * slot + side;
-  if (!kAlone) return {u32(id), alias.branches[id].next};
-  return {u32(id), __builtin_expect_with_probability(side, true, 0.5) ? second : first};
+  const u64 id = column + (limit < word);
+  if (!kAlone) return {id, next_state(alias.slots, id)};
+  const u64 first = opaque(u64(read(0))), second = opaque(u64(read(8)));
+  return {id, __builtin_expect_with_probability(limit < word, true, 0.5) ? second : first};
 }
 
 // The state from which the transition at `time` starts afresh.
@@ -47,7 +47,7 @@ TDLAB_INLINE u32 restart(const Model& model, u64 key, i64 time) {
 }
 
 template <bool kUniform, bool kAlone = false>
-TDLAB_INLINE Move move(const Alias& moves, u32 state, u32 word, const Cursor& cursor, i64 t) {
+TDLAB_INLINE Move move(const Alias& moves, u64 state, u32 word, const Cursor& cursor, i64 t) {
   return draw<kUniform, kAlone>(moves, state, word, [&] {
     return u32(word_at(cursor.position->key, Purpose::ties, cursor.position->time + t));
   });
@@ -72,14 +72,14 @@ TDLAB_INLINE void in_eights(int count, auto run) {
 // The small-table case: nothing but the chain of loads, overlapped across runs.
 template <bool kUniform, int kCount>
 void walk_near(const Alias moves, const Cursor* cursors, i64 n) {
-  u32 states[kCount], *items[kCount];
-  TDLAB_UNROLL for (int r = 0; r < kCount; ++r) {
-    states[r] = cursors[r].position->state, items[r] = cursors[r].items;
-  }
+  u64 states[kCount];
+  u32* const items = cursors->items;
+  TDLAB_UNROLL for (int r = 0; r < kCount; ++r) { states[r] = cursors[r].position->state; }
   for (i64 t = 0; t < n; ++t) {
     TDLAB_UNROLL for (int r = 0; r < kCount; ++r) {
-      const Move taken = move<kUniform, (kCount < 4)>(moves, states[r], items[r][t], cursors[r], t);
-      items[r][t] = taken.id, states[r] = taken.next;
+      u32& item = items[r * kBlockStride + t];
+      const Move taken = move<kUniform, (kCount < 5)>(moves, states[r], item, cursors[r], t);
+      item = taken.id, states[r] = taken.next;
     }
   }
   TDLAB_UNROLL for (int r = 0; r < kCount; ++r) cursors[r].position->state = states[r];
@@ -93,17 +93,18 @@ void walk_far(const Model model, const Cursor* cursors, int count, i64 n) {
       Position& at = *cursor->position;
       Move taken = move<kUniform>(model.moves, at.state, cursor->items[t], *cursor, t);
       if (model.source == Source::independent ||
-          (model.source == Source::walk_with_restarts && detail_of(model, taken.id).last)) {
+          (model.source == Source::walk_with_restarts && !detail_of(model, taken.id).going)) {
         taken.next = restart(model, at.key, at.time + t + 1);
       }
       cursor->items[t] = taken.id, at.state = taken.next;
-      const u64 slot = slot_of<kUniform>(model.moves, taken.next, cursor->items[t + 1]);
-      __builtin_prefetch(model.moves.branches + 2 * slot);
+      const u64 column = column_of<kUniform>(model.moves, taken.next, cursor->items[t + 1]);
+      __builtin_prefetch(model.moves.slots + column / 4);
     }
   }
 }
 
 // Replaces each cursor's n words by outcome ids, and moves its state (but not its time) past them.
+// The cursors' items lie kBlockStride apart.
 template <bool kUniform>
 void walk(const Model& model, const Cursor* cursors, int count, i64 n) {
   if (model.source != Source::walk || (model.far && count > 8)) {

@@ -19,17 +19,17 @@ struct CountedReplayTD {
   bool by_outcome;  // else by slot, when the ring is smaller than the table
 
   static i64 warmup(const Setup& setup) { return setup.sizes[0]; }
-  static i64 kinds(const Setup& setup) { return lesser(setup.sizes[0], setup.model.n_ids); }
+  static i64 kinds(const Setup& setup) { return lesser(setup.sizes[0], setup.model.n_ids / 2); }
   static double cost(const Setup& setup) { return 32.0 * double(kinds(setup)); }
 
-  void fields(auto& field, const Setup& setup) {
+  TDLAB_INLINE void fields(auto& field, const Setup& setup) {
     ring.capacity = u32(setup.sizes[0]), batch_size = double(setup.sizes[1]);
-    n_kinds = kinds(setup), by_outcome = n_kinds == setup.model.n_ids;
+    n_kinds = kinds(setup), by_outcome = n_kinds == setup.model.n_ids / 2;
     field.value("head", ring.head, ring.capacity);
     field.value("size", ring.size, i64(ring.capacity) + 1);
     field.value("uniform_key", uniform.key);
     field.value("uniforms_used", uniform.used);
-    field.array("ring", ids, ring.capacity, setup.model.n_ids);
+    field.ids("ring", ids, ring.capacity, setup.model);
     field.array("copies", copies, by_outcome ? n_kinds : 0);
     field.scratch(picked, n_kinds);
     field.scratch(errors, n_kinds);
@@ -37,14 +37,15 @@ struct CountedReplayTD {
 
   void start(u64 key) { uniform.key = word_at(key, Purpose::counts, 0); }
 
-  void observe(u32 id) {
+  TDLAB_INLINE void observe(u32 id) {
     const bool full = ring.size == ring.capacity;
     u32& entry = ids[ring.push()];
-    if (by_outcome) copies[entry] -= full, ++copies[id];
+    if (by_outcome) copies[rank_of(entry)] -= full, ++copies[rank_of(id)];
     entry = id;
   }
 
-  void step(auto& memory, const auto& newest, Real alpha, const auto& outcomes) {
+  TDLAB_INLINE void update(auto& memory, const auto& newest, Real, Real alpha,
+                           const auto& outcomes) {
     observe(newest.id);
     double draws_left = batch_size, slots_left = ring.capacity;
     i64 n_picked = 0;
@@ -53,7 +54,7 @@ struct CountedReplayTD {
       if (slots == 0) continue;
       const double draws = binomial(draws_left, slots / slots_left, uniform);
       draws_left -= draws, slots_left -= slots;
-      const auto t = outcomes.at(memory, by_outcome ? u32(kind) : ids[kind]);
+      const auto t = outcomes.at(memory, by_outcome ? id_of(kind) : ids[kind]);
       picked[n_picked] = t.state;
       errors[n_picked++] = alpha * (draws / batch_size * t.ratio) * memory.error(t);
     }

@@ -8,14 +8,15 @@ struct DifferentialTD {
   static constexpr Needs kNeeds{};
   Real eta, rate;
 
-  void fields(auto& field, const Setup&) {
+  TDLAB_INLINE void fields(auto& field, const Setup&) {
     field.value("eta", eta);
     field.value("reward_rate", rate);
   }
 
-  void step(auto& memory, auto t, Real alpha, const auto&) {
-    t.discount = 1;
-    const Real change = alpha * t.ratio * (memory.error(t) - rate);
+  TDLAB_INLINE Real read(auto& memory, const auto& t) { return memory.error(t, 1.0) - rate; }
+
+  TDLAB_INLINE void update(auto& memory, const auto& t, Real delta, Real alpha, const auto&) {
+    const Real change = alpha * t.ratio * delta;
     memory.add(w, change, t.x);
     rate = mul_add(eta, change, rate);
   }

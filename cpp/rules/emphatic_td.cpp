@@ -9,17 +9,16 @@ struct EmphaticTD {
   Real lam;
   double gamma, inherited;  // the previous transition's discount, and its ratio * discount * F
 
-  void fields(auto& field, const Setup&) {
+  TDLAB_INLINE void fields(auto& field, const Setup&) {
     field.value("lam", lam);
     field.value("gamma", gamma);
     field.value("inherited", inherited);
   }
 
-  void step(auto& memory, const auto& t, Real alpha, const auto&) {
+  TDLAB_INLINE void update(auto& memory, const auto& t, Real delta, Real alpha, const auto&) {
     const double follow_on = inherited + 1;
-    const Real delta = memory.error(t), emphasis = lam + (1.0 - lam) * follow_on;
-    memory.accumulate(t.ratio * gamma * lam, t.ratio * emphasis, t.x);
-    memory.add(w, alpha * delta, z);
+    const Real emphasis = lam + (1.0 - lam) * follow_on;
+    memory.add(w, alpha * delta, memory.trace(t.ratio * gamma * lam, t.ratio * emphasis, t.x));
     gamma = t.continuation();
     inherited = t.ratio * gamma * follow_on;
   }

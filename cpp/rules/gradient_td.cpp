@@ -10,7 +10,7 @@ struct GradientTD {
   double gamma;  // the previous transition's
   bool gtd2;
 
-  void fields(auto& field, const Setup& setup) {
+  TDLAB_INLINE void fields(auto& field, const Setup& setup) {
     gtd2 = setup.sizes[0];
     field.value("beta", beta);
     field.value("lam", lam);
@@ -18,10 +18,17 @@ struct GradientTD {
     field.value("gamma", gamma);
   }
 
-  void step(auto& memory, const auto& t, Real alpha, const auto&) {
-    const Real delta = memory.error(t), expected_delta = memory.dot(h, t.x);
-    memory.accumulate(t.ratio * gamma * lam, t.ratio, t.x);
-    memory.add(w, -alpha * t.discount * (1.0 - lam) * memory.dot(h, z), t.next);
+  struct Seen {
+    Real delta, expected_delta, overlap;  // the last two are h . x and h . z
+  };
+  TDLAB_INLINE Seen read(auto& memory, const auto& t) {
+    return {memory.error(t), memory.dot(h, t.x),
+            memory.dot(h, memory.trace(t.ratio * gamma * lam, t.ratio, t.x))};
+  }
+
+  TDLAB_INLINE void update(auto& memory, const auto& t, const Seen& seen, Real alpha, const auto&) {
+    const auto [delta, expected_delta, overlap] = seen;
+    memory.add(w, -alpha * t.discount * (1.0 - lam) * overlap, t.next);
     if (gtd2) {
       memory.add(w, alpha * expected_delta, t.x);
     } else {

@@ -13,7 +13,7 @@ struct Statistics {
   i64 n, stride;
   const bool* stop;
 
-  void fields(auto& field, const Setup& setup) {
+  TDLAB_INLINE void fields(auto& field, const Setup& setup) {
     features = setup.features, stop = field.stop();
     n = features.n_columns, stride = vectors_for(n) * kLanes;
     field.value("ridge", ridge);
@@ -23,14 +23,15 @@ struct Statistics {
     field.scratch(workspace, least_norm_space(n));
   }
 
-  Row row(u32 state) const { return Row::of(features, state); }
+  Row row(u64 state) const { return Row::of(features, state); }
+  double error(const Transition<Row>&) const { return 0; }
   void start() {}
   void prefetch(u32) const {}
   void begin_step() {}
   void end_step() {}
 
   // A += z (x - discount x')', b += reward z, where z = gain * direction.
-  void add(const Transition<Row>& t, double gain, const auto& direction) {
+  TDLAB_INLINE void add(const Transition<Row>& t, double gain, const auto& direction) {
     const auto add_column = [&](u64 j, double x) {
       add_scaled(a_columns + j * stride, gain * x, direction);
     };
@@ -55,12 +56,12 @@ struct LSTD {
 
   static double cost(const Setup& setup) { return double(setup.features.n_columns); }
 
-  void fields(auto& field, const Setup&) {
+  TDLAB_INLINE void fields(auto& field, const Setup&) {
     field.value("lam", lam);
     field.value("gamma", gamma);
   }
 
-  void step(auto& statistics, const auto& t, double, const auto&) {
+  TDLAB_INLINE void update(auto& statistics, const auto& t, double, double, const auto&) {
     if (!kTraced) return statistics.add(t, t.ratio, t.x);
     multiply(statistics.trace, t.ratio * gamma * lam, statistics.n);
     add_scaled(statistics.trace, t.ratio, t.x);
@@ -75,7 +76,7 @@ Kernel kernel_lstd(const Setup& setup) {
     return with_rows(setup.features, [&]<class Row>() {
       using Learner = TDLAB_TARGET::Learner<double, LSTD<kTraced>, Statistics<Row>>;
       Kernel kernel = kernel_of<Learner, LSTD<kTraced>>(setup);
-      kernel.advance = advance<Learner, false, 1, false>;
+      kernel.advance = advance<Learner, false>;
       return kernel;
     });
   });

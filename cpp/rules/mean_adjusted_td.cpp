@@ -9,14 +9,14 @@ struct MeanAdjustedTD {
   static constexpr Needs kNeeds{.extras = When::always};
   double total, lost, count;  // a compensated sum, accurate at any horizon
 
-  void fields(auto& field, const Setup&) {
+  TDLAB_INLINE void fields(auto& field, const Setup&) {
     field.value("reward_total", total);
     field.value("reward_lost", lost);
     field.value("reward_count", count);
   }
 
-  void step(auto& memory, const auto& t, Real alpha, const auto&) {
-    memory.add(w, alpha * memory.error(t), t.x);
+  TDLAB_INLINE void update(auto& memory, const auto& t, Real delta, Real alpha, const auto&) {
+    memory.add(w, alpha * delta, t.x);
     const double before = total;
     total += t.reward, count += 1;
     lost += t.reward - (total - before);

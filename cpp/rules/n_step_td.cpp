@@ -11,18 +11,18 @@ struct NStepTD {
 
   static double cost(const Setup& setup) { return double(setup.sizes[0]); }
 
-  void fields(auto& field, const Setup& setup) {
+  TDLAB_INLINE void fields(auto& field, const Setup& setup) {
     n = u32(setup.sizes[0]);
-    field.array("history", history, 2 * i64(n), setup.model.n_ids);
+    field.ids("history", history, 2 * i64(n), setup.model);
     field.value("head", head, n);
     field.value("n_pending", n_pending, n);
   }
 
-  void step(auto& memory, const auto& t, Real alpha, const auto& outcomes) {
+  TDLAB_INLINE void update(auto& memory, const auto& t, Real, Real alpha, const auto& outcomes) {
     history[head] = history[head + n] = t.id;
     const u32* newest = history + head + n;
     head = head + 1 == n ? 0 : head + 1;
-    for (++n_pending; n_pending == n || (t.last && n_pending > 0); --n_pending) {
+    for (++n_pending; n_pending == n || (!t.going && n_pending > 0); --n_pending) {
       Real target = memory.dot(w, t.next);
       auto past = t;
       for (u32 back = 0; back < n_pending; ++back) {

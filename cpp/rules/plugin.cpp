@@ -8,7 +8,7 @@ struct PluginMemory {
   static constexpr bool kInPlace = true;
   double* weights;
 
-  void fields(auto& field, const Setup& setup) {
+  TDLAB_INLINE void fields(auto& field, const Setup& setup) {
     field.array("weights", weights, vectors_for(setup.features.n_columns) * kLanes);
   }
   void start() {}
@@ -25,7 +25,7 @@ struct Plugin {
     return setup.features.storage == Storage::dense ? 4 : double(setup.features.n_columns);
   }
 
-  void fields(auto& field, const Setup& setup) {
+  TDLAB_INLINE void fields(auto& field, const Setup& setup) {
     field.array("parameters", parameters, setup.sizes[0]);
     field.array("memory", memory, setup.sizes[1]);
     field.scratch(state, kBlock), field.scratch(next_state, kBlock), field.scratch(last, kBlock);
@@ -38,14 +38,14 @@ struct Plugin {
     for (i64 t = 0; t < n; ++t) out.step_size[t] = alpha * cursor.decay[t];
     for (i64 t = 0; t < n; ++t) {
       const u32 id = cursor.items[t];
-      out.state[t] = state_left(model.moves.branches, id);
-      out.next_state[t] = model.moves.branches[id].next;
-      out.reward[t] = model.moves.branches[id].reward;
+      out.state[t] = state_left(model.moves.slots, id);
+      out.next_state[t] = TDLAB_TARGET::next_state(model.moves.slots, id);
+      out.reward[t] = TDLAB_TARGET::reward(model.moves.slots, id);
     }
     const auto write = [&](auto detail_at) {
       for (i64 t = 0; t < n; ++t) {
         const Detail detail = detail_at(t);
-        out.discount[t] = detail.discount, out.ratio[t] = detail.ratio, out.last[t] = detail.last;
+        out.discount[t] = detail.discount, out.ratio[t] = detail.ratio, out.last[t] = !detail.going;
       }
     };
     if (model.plain) return write([only = *model.details](i64) { return only; });

@@ -9,15 +9,15 @@ struct ReplacingTD {
   Real lam;
   double gamma;  // the previous transition's
 
-  void fields(auto& field, const Setup&) {
+  TDLAB_INLINE void fields(auto& field, const Setup&) {
     field.value("lam", lam);
     field.value("gamma", gamma);
   }
 
-  void step(auto& memory, const auto& t, Real alpha, const auto&) {
-    const Real delta = memory.error(t);
-    memory.trace(gamma * lam, t.x, [](const auto& old, const auto& x) { return max(old, x); });
-    memory.add(w, alpha * delta, z);
+  TDLAB_INLINE void update(auto& memory, const auto& t, Real delta, Real alpha, const auto&) {
+    const auto replace = [](const auto& decay, const auto& old, const auto& x)
+                             TDLAB_LAMBDA { return max(decay * old, x); };
+    memory.add(w, alpha * delta, memory.trace(gamma * lam, 1.0, t.x, replace));
     gamma = t.continuation();
   }
 };

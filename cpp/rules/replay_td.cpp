@@ -16,22 +16,23 @@ struct ReplayTD {
   static i64 warmup(const Setup& setup) { return setup.sizes[0]; }
   static double cost(const Setup& setup) { return double(setup.sizes[1]); }
 
-  void fields(auto& field, const Setup& setup) {
+  TDLAB_INLINE void fields(auto& field, const Setup& setup) {
     ring.capacity = u32(setup.sizes[0]), batch_size = u32(setup.sizes[1]);
     n_batches = u32(batches_per_draw(batch_size));
     field.value("head", ring.head, ring.capacity);
     field.value("batch", batch, n_batches);
     field.array("replay_stream", stream, 1);
-    field.array("ring", ids, ring.capacity, setup.model.n_ids);
+    field.ids("ring", ids, ring.capacity, setup.model);
     field.array("slots", slots, whole_draws(n_batches * batch_size), ring.capacity);
     field.scratch(picked, batch_size);
     field.scratch(errors, batch_size);
   }
 
   void start(u64 key) { seed(*stream, key, Purpose::replay); }
-  void observe(u32 id) { ids[ring.push()] = id; }
+  TDLAB_INLINE void observe(u32 id) { ids[ring.push()] = id; }
 
-  void step(auto& memory, const auto& newest, Real alpha, const auto& outcomes) {
+  TDLAB_INLINE void update(auto& memory, const auto& newest, Real, Real alpha,
+                           const auto& outcomes) {
     observe(newest.id);
     if (batch == 0) draw_slots(*stream, ring.capacity, n_batches * batch_size, slots);
     const u32* drawn = slots + batch * batch_size;

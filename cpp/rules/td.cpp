@@ -9,15 +9,13 @@ struct TD {
   Real lam;
   double gamma;  // the previous transition's
 
-  void fields(auto& field, const Setup&) {
+  TDLAB_INLINE void fields(auto& field, const Setup&) {
     field.value("lam", lam);
     field.value("gamma", gamma);
   }
 
-  void step(auto& memory, const auto& t, Real alpha, const auto&) {
-    const Real delta = memory.error(t);
-    memory.accumulate(t.ratio * gamma * lam, t.ratio, t.x);
-    memory.add(w, alpha * delta, z);
+  TDLAB_INLINE void update(auto& memory, const auto& t, Real delta, Real alpha, const auto&) {
+    memory.add(w, alpha * delta, memory.trace(t.ratio * gamma * lam, t.ratio, t.x));
     gamma = t.continuation();
   }
 };

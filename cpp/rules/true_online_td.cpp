@@ -9,19 +9,25 @@ struct TrueOnlineTD {
   Real lam, old_value;
   double gamma;  // the previous transition's
 
-  void fields(auto& field, const Setup&) {
+  TDLAB_INLINE void fields(auto& field, const Setup&) {
     field.value("lam", lam);
     field.value("old_value", old_value);
     field.value("gamma", gamma);
   }
 
-  void step(auto& memory, const auto& t, Real alpha, const auto&) {
-    const Real value = memory.dot(w, t.x), next_value = memory.dot(w, t.next);
-    const Real delta = t.reward + t.discount * next_value - value, decay = gamma * lam;
-    memory.accumulate(decay, 1.0 - alpha * decay * memory.dot(z, t.x), t.x);
-    memory.add(w, alpha * (delta + value - old_value), z);
-    memory.add(w, alpha * (old_value - value), t.x);
-    old_value = t.last ? Real(0.0) : next_value;
+  struct Seen {
+    Real value, next_value, trace_value;
+  };
+  TDLAB_INLINE Seen read(auto& memory, const auto& t) {
+    return {memory.dot(w, t.x), memory.dot(w, t.next), memory.dot(z, t.x)};
+  }
+
+  TDLAB_INLINE void update(auto& memory, const auto& t, const Seen& seen, Real alpha, const auto&) {
+    const Real delta = t.reward + t.discount * seen.next_value - seen.value, decay = gamma * lam;
+    const Real gain = 1.0 - alpha * decay * seen.trace_value;
+    memory.add(w, alpha * (delta + seen.value - old_value), memory.trace(decay, gain, t.x));
+    memory.add(w, alpha * (old_value - seen.value), t.x);
+    old_value = t.going * seen.next_value;
     gamma = t.continuation();
   }
 };

@@ -91,7 +91,7 @@ def named(records: Array, kernel: _core.Kernel) -> dict[str, Array]:
     """Views of the records' fields, each shaped (units, count)."""
     return {
         name: records[:, offset : offset + count * np.dtype(kind).itemsize].view(kind)
-        for name, kind, offset, count, _ in kernel.fields
+        for name, kind, offset, count, *_ in kernel.fields
     }
 
 

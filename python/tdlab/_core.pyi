@@ -42,7 +42,7 @@ class Table:
     ) -> Table: ...
 
 class Source:
-    n_ids: int
+    n_outcomes: int
     def __init__(
         self, table: Table, drawing: Drawing, n_states: int, starts: Array, chances: Array, /
     ) -> None: ...
@@ -79,7 +79,7 @@ class Kernel:
     scratch_size: int
     warmup: int
     in_place: bool
-    fields: list[tuple[str, str, int, int, int]]
+    fields: list[tuple[str, str, int, int, int, bool]]
     def __init__(
         self,
         rule: str,

@@ -17,7 +17,7 @@ class Progress:
     rates: Array  # (settings, runs)
     diverged_at: Array  # (settings, runs)
     batches: list[_batches.Batch]
-    layouts: list[list[tuple[str, str, int, int, int]]]  # name, type, offset, count, bound
+    layouts: list[list[tuple[str, str, int, int, int, bool]]]  # see Field in the core
     records: list[Array]
 
     def require_layouts(self, kernels: Sequence[_core.Kernel], by_episode: bool) -> None:
@@ -29,7 +29,11 @@ class Progress:
             if layout != kernel.fields or records.shape != (units, kernel.record_size):
                 raise ValueError("the saved learner state does not fit its learner; run it afresh")
             fields = _batches.named(records, kernel)
-            faults = [name for name, *_, bound in layout if bound and fields[name].max() >= bound]
+            faults = [
+                name
+                for name, *_, bound, ids in layout
+                if (bound and fields[name].max() >= bound) or (ids and (fields[name] % 4 > 1).any())
+            ]
             live = np.isnan(fields["diverged_at"][:, : batch.settings.shape[1]]).any(axis=1)
             clock, start = ("episodes", 0) if by_episode else ("time", kernel.warmup)
             if (fields[clock][live] != self.done + start).any() or not fields["started"].all():

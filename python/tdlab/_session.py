@@ -56,9 +56,9 @@ class Session:
             forms,
         )
         if before:
-            _batches.require_match(before.batches, experiment, self.engine.source.n_ids)
+            _batches.require_match(before.batches, experiment, self.engine.source.n_outcomes)
         self.batches = (
-            before.batches if before else _batches.plan(experiment, self.engine.source.n_ids)
+            before.batches if before else _batches.plan(experiment, self.engine.source.n_outcomes)
         )
         self.kernels = [self.engine.kernel(batch.variant) for batch in self.batches]
         sizes = zip(self.batches, self.kernels, strict=True)
