@@ -5,7 +5,19 @@ else()
 endif()
 set(TDLAB_TARGETS "${default_targets}" CACHE STRING "Instruction sets to compile the kernels for")
 set(flags_avx2 -mavx2 -mfma -mbmi -mbmi2)
-set(flags_avx512 ${flags_avx2} -mavx512f -mavx512dq -mavx512vl -mavx512bw -mprefer-vector-width=512)
+set(flags_avx512 ${flags_avx2} -mavx512f -mavx512dq -mavx512vl -mavx512bw)
+
+# GCC otherwise parks spare integers in vector registers, where addresses queue behind arithmetic,
+# and copies scalars with an instruction that takes a cycle. Together they cost a tenth on dense rules.
+include(CheckCXXCompilerFlag)
+set(tuning -mtune-ctrl=^inter_unit_moves_to_vec,^inter_unit_moves_from_vec
+           -mprefer-vector-width=256 -mmove-max=512 -mstore-max=512)
+list(JOIN tuning " " tuning_text)
+check_cxx_compiler_flag("${tuning_text}" TDLAB_CAN_TUNE)
+if(TDLAB_CAN_TUNE)
+  list(APPEND flags_avx512 ${tuning})
+  list(APPEND flags_avx2 ${tuning})
+endif()
 
 # Each file in rules/ defines kernel_<its name>.
 file(GLOB rules CONFIGURE_DEPENDS rules/*.cpp)

@@ -20,7 +20,8 @@ class LazyLayout : public SparseLayout<Real, kKept, Row> {
   using Base = SparseLayout<Real, kKept, Row>;
   using Base::cells;
   using Base::squared_norm_;
-  static constexpr int kLearned = kKept.helper ? 3 : kKept.extras ? 2 : 1;
+  // An epoch is named by its offset in `epochs_`, where it has a decay and then the gains.
+  static constexpr int kEpochSize = kKept.helper ? 4 : kKept.extras ? 3 : 2;
   static constexpr bool kProducts = kKept.extras || kKept.helper;
 
  public:
@@ -28,11 +29,11 @@ class LazyLayout : public SparseLayout<Real, kKept, Row> {
 
   TDLAB_INLINE void fields(auto& field, const Matrix& features) {
     Base::fields(field, features);
-    n_epochs_ = u32(greater(64, features.n_columns / 8));
-    field.array("stamps", stamps_, features.n_columns, n_epochs_);
-    field.array("epochs", epochs_, i64(n_epochs_) * (1 + kLearned));
-    field.value("epoch", now_, n_epochs_);
-    field.value("oldest_epoch", oldest_, n_epochs_);
+    last_epoch_ = u32(greater(63, features.n_columns / 8)) * kEpochSize;
+    field.array("stamps", stamps_, features.n_columns, last_epoch_ + 1);
+    field.array("epochs", epochs_, last_epoch_ + kEpochSize);
+    field.value("epoch", now_, last_epoch_ + 1);
+    field.value("oldest_epoch", oldest_, last_epoch_ + 1);
     field.value("trace_scale", scale_);
     field.value("weights_gain", gain_[kWeights]);
     if (kKept.extras) field.value("sum_gain", gain_[kSum]);
@@ -72,14 +73,14 @@ class LazyLayout : public SparseLayout<Real, kKept, Row> {
     return mul_add(discount, dot(w, next), -dot(w, x));
   }
 
-  TDLAB_INLINE auto trace(const Real& decay, const Real& gain, Row x, auto merge) {
+  TDLAB_INLINE auto trace(const Real& decay, const auto gain, Row x, auto merge) {
     scale_ *= decay;
     if (__builtin_expect(exceeds(0x1p-10, scale_) || exceeds(scale_, 0x1p10), false)) end_epoch();
     if (kProducts) trace_dot_[kTrace] *= decay * decay;
     each_product([&](int index) TDLAB_LAMBDA { trace_dot_[index] *= decay; });
     const Real inverse = 1.0 / scale_;
     x.each([&](u64 i, double value) TDLAB_LAMBDA {
-      const Real old = cell(kTrace, i), merged = merge(Real(1.0), old, gain * value),
+      const Real old = cell(kTrace, i), merged = merge(Real(1.0), old, Real(gain * value)),
                  stored = merged * inverse;
       if (kProducts) trace_dot_[kTrace] += (merged - old) * (merged + old);
       Base::each_learned([&](int index) TDLAB_LAMBDA {
@@ -124,10 +125,8 @@ class LazyLayout : public SparseLayout<Real, kKept, Row> {
     if (kKept.extras) visit(kWeights);
     if (kKept.helper) visit(kHelper);
   }
-  TDLAB_INLINE Real& decay_since(u64 epoch) const { return epochs_[epoch * (1 + kLearned)]; }
-  TDLAB_INLINE Real& gain_since(u64 epoch, int index) const {
-    return epochs_[epoch * (1 + kLearned) + 1 + index];
-  }
+  TDLAB_INLINE Real& decay_since(u64 epoch) const { return epochs_[epoch]; }
+  TDLAB_INLINE Real& gain_since(u64 epoch, int index) const { return epochs_[epoch + 1 + index]; }
 
   TDLAB_INLINE void add_at(int index, u64 i, const Real& change) {
     if (kKept.extras && index == kWeights)
@@ -146,7 +145,7 @@ class LazyLayout : public SparseLayout<Real, kKept, Row> {
 
   // Moves the running scale and gains into the live epochs' totals.
   TDLAB_INLINE void close_epoch() {
-    for (u64 epoch = oldest_; epoch <= now_; ++epoch) {
+    for (u64 epoch = oldest_; epoch <= now_; epoch += kEpochSize) {
       const Real decay = decay_since(epoch);
       Base::each_learned([&](int index) TDLAB_LAMBDA {
         gain_since(epoch, index) = mul_add(decay, gain_[index], gain_since(epoch, index));
@@ -165,9 +164,11 @@ class LazyLayout : public SparseLayout<Real, kKept, Row> {
 
   TDLAB_INLINE void end_epoch() {
     close_epoch();
-    if (now_ + 1 == n_epochs_) return settle();
-    while (oldest_ <= now_ && !exceeds(decay_since(oldest_), 0x1p-64)) decay_since(oldest_++) = 0.0;
-    open_epoch(now_ + 1);
+    if (now_ + kEpochSize > last_epoch_) return settle();
+    for (; oldest_ <= now_ && !exceeds(decay_since(oldest_), 0x1p-64); oldest_ += kEpochSize) {
+      decay_since(oldest_) = 0.0;
+    }
+    open_epoch(now_ + kEpochSize);
   }
 
   // Brings every entry up to date, after close_epoch, and starts the epochs over.
@@ -186,7 +187,7 @@ class LazyLayout : public SparseLayout<Real, kKept, Row> {
 
   u32* stamps_;
   Real* epochs_;
-  u32 n_epochs_, now_, oldest_;
+  u32 last_epoch_, now_, oldest_;
   Real scale_, gain_[3], trace_dot_[4];
 };
 

@@ -14,21 +14,28 @@ class Outcomes {
   TDLAB_INLINE explicit Outcomes(const Model& model)
       : model_(model), discount_(model.details->discount) {}
 
-  TDLAB_INLINE auto at(const auto& memory, u64 id) const {
-    return at(memory, id, state_left(model_.moves.slots, id), next_state(model_.moves.slots, id));
+  template <class Row>
+  struct Lookup {
+    u64 id, state;
+    Row x, next;
+    double reward;
+  };
+
+  TDLAB_INLINE auto look_up(const auto& memory, u64 id, u64 state, u64 next) const {
+    return Lookup<decltype(memory.row(0))>{id, state, memory.row(state), memory.row(next),
+                                           reward(model_.moves.slots, id)};
   }
-  template <class Memory>
-  TDLAB_INLINE Transition<typename Memory::Row> at(const Memory& memory, u64 id, u64 state,
-                                                   u64 next) const {
-    const Detail detail = kPlain ? Detail{discount_, 1, 1} : detail_of(model_, id);
-    return {id,
-            state,
-            memory.row(state),
-            memory.row(next),
-            reward(model_.moves.slots, id),
-            detail.discount,
-            detail.ratio,
-            detail.going};
+  TDLAB_INLINE auto look_up(const auto& memory, u64 id) const {
+    return look_up(memory, id, state_left(model_.moves.slots, id),
+                   next_state(model_.moves.slots, id));
+  }
+  template <class Row>
+  TDLAB_INLINE Transition<Row> complete(const Lookup<Row>& t) const {
+    const Detail detail = kPlain ? Detail{discount_, 1, 1} : detail_of(model_, t.id);
+    return {t.id, t.state, t.x, t.next, t.reward, detail.discount, detail.ratio, detail.going};
+  }
+  TDLAB_INLINE auto at(const auto& memory, auto... id_and_states) const {
+    return complete(look_up(memory, id_and_states...));
   }
 
  private:
@@ -68,27 +75,56 @@ struct Learner {
     rule.update(memory, t, seen, alpha * decay, outcomes);
     memory.end_step();
   }
+
+  TDLAB_INLINE void step(const auto& t, double decay, const auto& outcomes) {
+    update(t, read(t), decay, outcomes);
+  }
 };
 
-// Steps kCount learners together. A read ends in a long wait for sums and products, so all of them
-// read before the first updates, and each fills the others' waits.
+// A read of dense weights ends in a long wait for sums. So all learners read before the first
+// updates, and transitions are looked up well ahead, which keeps their cache misses out of it.
+template <class Learner, bool kPlain, int... r>
+TDLAB_INLINE void steps_in_phases(Learner (&learners)[sizeof...(r)],
+                                  const Outcomes<kPlain>& outcomes, const u32* ids, auto decay,
+                                  i64 n) {
+  constexpr i64 kAhead = 32;
+  decltype(outcomes.look_up(learners->memory, 0)) ahead[kAhead][sizeof...(r)];
+  for (i64 first = 0; first < n; first += kAhead) {
+    const i64 length = lesser(kAhead, n - first);
+    for (i64 t = 0; t < length; ++t) {
+      ((ahead[t][r] = outcomes.look_up(learners[r].memory, ids[r * kBlockStride + first + t])),
+       ...);
+    }
+    for (i64 t = 0; t < length; ++t) {
+      const decltype(outcomes.complete(**ahead)) now[] = {outcomes.complete(ahead[t][r])...};
+      const decltype(learners->read(*now)) seen[] = {learners[r].read(now[r])...};
+      (learners[r].update(now[r], seen[r], decay(r, first + t), outcomes), ...);
+    }
+  }
+}
+
+// Steps kCount learners together, so that each one's work fills the others' waits.
 template <class Learner, bool kPlain, int kCount>
 [[gnu::flatten, gnu::noinline]] void learn(const Setup& setup, const Cursor* cursors, i64 n) {
   [&]<int... r>(std::integer_sequence<int, r...>) TDLAB_LAMBDA {
     const Outcomes<kPlain> outcomes(setup.model);
     const u32* ids = cursors->items;
     const double* decays[] = {cursors[r].decay...};
+    const auto decay = [&](int run, i64 t) TDLAB_LAMBDA { return kPlain ? 1.0 : decays[run][t]; };
     Learner learners[kCount];
     (learners[r].template transfer<Pass::load>(setup, cursors[r]), ...);
     for (i64 t = 0; setup.model.far && t < n; ++t) {
       (learners[r].memory.prefetch(next_state(setup.model.moves.slots, ids[r * kBlockStride + t])),
        ...);
     }
-    for (i64 t = 0; t < n; ++t) {
-      const decltype(outcomes.at(learners->memory, 0)) now[] = {
-          outcomes.at(learners[r].memory, ids[r * kBlockStride + t])...};
-      const decltype(learners->read(*now)) seen[] = {learners[r].read(now[r])...};
-      (learners[r].update(now[r], seen[r], kPlain ? 1.0 : decays[r][t], outcomes), ...);
+    if constexpr (kCount > 1 && kSame<decltype(learners->memory.row(0)), const double*>) {
+      steps_in_phases<Learner, kPlain, r...>(learners, outcomes, ids, decay, n);
+    } else {
+      for (i64 t = 0; t < n; ++t) {
+        (learners[r].step(outcomes.at(learners[r].memory, ids[r * kBlockStride + t]), decay(r, t),
+                          outcomes),
+         ...);
+      }
     }
     (learners[r].template transfer<Pass::save>(setup, cursors[r]), ...);
   }(std::make_integer_sequence<int, kCount>());
@@ -113,7 +149,7 @@ template <class Learner, int kCount>
       const u32 word = words[r * kBlockStride + t];
       const Move taken = move<true, (kCount < 5)>(moves, states[r], word, cursors[r], t);
       const auto transition = outcomes.at(learners[r].memory, taken.id, states[r], taken.next);
-      learners[r].update(transition, learners[r].read(transition), 1, outcomes);
+      learners[r].step(transition, 1, outcomes);
       states[r] = taken.next;
     }
   }

@@ -25,6 +25,10 @@ TDLAB_INLINE constexpr i64 whole_draws(i64 n) {
 inline void draw_slots(Stream& stream, u32 size, i64 n, u32* __restrict slots) {
   n = whole_draws(n);
   generate(stream, n / kWordsPerDraw, slots);
+  if ((size & (size - 1)) == 0) {
+    for (i64 i = 0; i < n; ++i) slots[i] &= size - 1;
+    return;
+  }
   const u32 biased = -size % size;
   u32 rejected = 0;
   for (i64 i = 0; i < n; ++i) {

@@ -118,7 +118,7 @@ Kernel on_dense(const Setup& setup) {
     if ((sweep ? n : vectors_for(n)) > kCells)
       return on_dense<Real, Rule, kKept, kPlain, kLarger...>(setup);
   }
-  constexpr int together = !sweep ? 4 : kCells == 4 || kCells == 8 ? 2 : 1;
+  constexpr int together = !sweep ? (kCells == 1 ? 8 : 4) : kCells == 4 || kCells == 8 ? 2 : 1;
   return on_layout<Real, Rule, kKept, DenseLayout<Real, kKept, kCells>, kPlain, together>(setup);
 }
 

@@ -4,6 +4,15 @@
 
 namespace tdlab::TDLAB_TARGET {
 
+// In eights, with none of the set-up that a compiler's own unrolling pays on every short loop.
+TDLAB_INLINE void each(i64 n, auto visit) {
+  i64 i = 0;
+  for (; i + 8 <= n; i += 8) {
+    TDLAB_UNROLL for (int k = 0; k < 8; ++k) visit(i + k);
+  }
+  for (; i < n; ++i) visit(i);
+}
+
 template <class Real>
 struct ReplayTD {
   static constexpr Needs kNeeds{.batched = true, .hot = true};
@@ -38,15 +47,14 @@ struct ReplayTD {
     const u32* drawn = slots + batch * batch_size;
     batch = batch + 1 == n_batches ? 0 : batch + 1;
 
-    const Real share = alpha * (1.0 / batch_size);
-    _Pragma("GCC unroll 4") for (i64 i = 0; i < batch_size; ++i) {
+    each(batch_size, [&](i64 i) TDLAB_LAMBDA {
       const auto t = outcomes.at(memory, ids[drawn[i]]);
       picked[i] = t.state;
-      errors[i] = share * t.ratio * memory.error(t);
-    }
-    _Pragma("GCC unroll 4") for (i64 i = 0; i < batch_size; ++i) {
-      memory.add(w, errors[i], memory.row(picked[i]));
-    }
+      errors[i] = t.ratio * memory.error(t);
+    });
+    const Real share = alpha * (1.0 / batch_size);
+    each(batch_size,
+         [&](i64 i) TDLAB_LAMBDA { memory.add(w, share * errors[i], memory.row(picked[i])); });
   }
 };
 
