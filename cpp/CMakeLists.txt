@@ -37,9 +37,10 @@ foreach(isa IN LISTS TDLAB_TARGETS)
   add_library(kernels_${isa} OBJECT kernels/target.cpp ${rules})
   target_include_directories(kernels_${isa} PRIVATE ${includes})
   target_compile_definitions(kernels_${isa} PRIVATE TDLAB_TARGET=${isa})
-  # With contraction on, two instantiations of one rule could round differently.
+  # With contraction on, two instantiations of one rule could round differently. The kernels are
+  # vectorised by hand, and the auto-vectoriser only turns their lookups into slow gathers.
   target_compile_options(kernels_${isa} PRIVATE ${flags_${isa}} -ffp-contract=off -fno-math-errno
-                         -fno-exceptions -ftree-vectorize -fno-tree-slp-vectorize)
+                         -fno-exceptions -fno-tree-vectorize -fno-tree-slp-vectorize)
   target_sources(tdlab_core PRIVATE $<TARGET_OBJECTS:kernels_${isa}>)
   target_compile_definitions(tdlab_core PRIVATE TDLAB_HAS_${isa})
 endforeach()

@@ -50,7 +50,7 @@ bool Recorder::record(i64 unit, i64 index, const Cursor& cursor) {
   const i64 when = plan_.checkpoints[index];
   // With nothing to score, look for divergence only where that costs little beside the steps.
   const i64 since = when - (index ? plan_.checkpoints[index - 1] : 0);
-  const double look = double(n_features_) * (batch_.layout.scratch_size ? double(n_features_) : 1);
+  const double look = double(n_features_) * batch_.kernel.estimate_cost;
   if (plan_.n_metrics == 0 && double(since) * batch_.kernel.cost + 256 < look) return true;
 
   const i64 steps = at.time - batch_.kernel.warmup;

@@ -151,9 +151,10 @@ struct Kernel {
   int (*advance)(const Setup&, const Cursor*, int count, i64 n);  // non-zero if the rule failed
   Estimate (*estimate)(const Setup&, const Cursor&, double* space);
   i64 warmup;
-  double cost;    // roughly the multiply-adds in a step
-  bool walks;     // draws its own transitions from random words
-  bool in_place;  // the field "weights" is the estimate
+  double cost;           // roughly the multiply-adds in a step
+  double estimate_cost;  // the same for an estimate, per feature
+  bool walks;            // draws its own transitions from random words
+  bool in_place;         // the field "weights" is the estimate
 };
 
 // All that one instruction set exports.

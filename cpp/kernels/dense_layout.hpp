@@ -28,6 +28,7 @@ class DenseLayout : public Vectors<Wide, kKept> {
 
   TDLAB_INLINE void fields(auto& field, const Matrix& features) {
     features_ = features.values, longest_row_ = features.longest_row;
+    upcoming_ = features_, n_features_ = features.n_columns;
     stride_ = vectors_for(features.n_columns) * kLanes;
     Base::fields(field, kSweep ? features.n_columns : stride_ / kLanes,
                  kSweep ? stride_ : stride_ / kLanes);
@@ -40,6 +41,8 @@ class DenseLayout : public Vectors<Wide, kKept> {
   TDLAB_INLINE Row row(u64 state) const {
     return features_ + state * (kCells && !kSweep ? kCells * kLanes : stride_);
   }
+  // The next update will fetch this row as it goes, while the load ports have time to spare.
+  TDLAB_INLINE void expect(Row x) { upcoming_ = x; }
   TDLAB_INLINE void prefetch(u64 state) const {
     for (i64 i = 0; i < lesser(stride_, 8 * kLanes); i += kLanes)
       __builtin_prefetch(row(state) + i);
@@ -75,6 +78,7 @@ class DenseLayout : public Vectors<Wide, kKept> {
   TDLAB_INLINE void add(const auto& direction, const Gain<kFirst, Real> first,
                         const Gain<kOther, Real>... other) {
     each([&](i64 i) TDLAB_LAMBDA {
+      if (!kCells && !kSweep) __builtin_prefetch(upcoming_ + i * kLanes);
       const Wide along = entry(direction, i);
       at(kFirst, i) = mul_add(first.amount, along, cell(kFirst, i));
       ((at(kOther, i) = mul_add(other.amount, along, cell(kOther, i))), ...);
@@ -121,11 +125,11 @@ class DenseLayout : public Vectors<Wide, kKept> {
     each([&](int i) TDLAB_LAMBDA { totals[i % 2] = term(i, totals[i % 2]); });
     return totals[0] + totals[1];
   }
-  TDLAB_INLINE static Real total(const Wide& x) {
+  TDLAB_INLINE Real total(const Wide& x) const {
     if constexpr (kSweep) {
       return x;
     } else {
-      return sum(x);
+      return sum(x, kCells == 1 ? n_features_ : kLanes);
     }
   }
 
@@ -144,7 +148,8 @@ class DenseLayout : public Vectors<Wide, kKept> {
 
   Wide held_[kCells ? kCells : 1];
   const double* features_;
-  i64 stride_;
+  const double* upcoming_;
+  i64 n_features_, stride_;
   double longest_row_;
   Real weights_reach_, trace_reach_;  // at least the norms of w and of z
 };

@@ -98,6 +98,7 @@ TDLAB_INLINE void steps_in_phases(Learner (&learners)[sizeof...(r)],
     for (i64 t = 0; t < length; ++t) {
       const decltype(outcomes.complete(**ahead)) now[] = {outcomes.complete(ahead[t][r])...};
       const decltype(learners->read(*now)) seen[] = {learners[r].read(now[r])...};
+      (learners[r].memory.expect(ahead[lesser(t + 1, length - 1)][r].next), ...);
       (learners[r].update(now[r], seen[r], decay(r, first + t), outcomes), ...);
     }
   }
@@ -117,7 +118,7 @@ template <class Learner, bool kPlain, int kCount>
       (learners[r].memory.prefetch(next_state(setup.model.moves.slots, ids[r * kBlockStride + t])),
        ...);
     }
-    if constexpr (kCount > 1 && kSame<decltype(learners->memory.row(0)), const double*>) {
+    if constexpr (kSame<decltype(learners->memory.row(0)), const double*>) {
       steps_in_phases<Learner, kPlain, r...>(learners, outcomes, ids, decay, n);
     } else {
       for (i64 t = 0; t < n; ++t) {

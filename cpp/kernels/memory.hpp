@@ -47,6 +47,7 @@ class Memory {
   }
 
   TDLAB_INLINE Row row(u64 state) const { return layout_.row(state); }
+  TDLAB_INLINE void expect(Row x) { layout_.expect(x); }
   TDLAB_INLINE void prefetch(u64 state) const { layout_.prefetch(state); }
 
   TDLAB_INLINE Real dot(Named<kWeights>, const Row& x) {

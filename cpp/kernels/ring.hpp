@@ -25,19 +25,20 @@ TDLAB_INLINE constexpr i64 whole_draws(i64 n) {
 inline void draw_slots(Stream& stream, u32 size, i64 n, u32* __restrict slots) {
   n = whole_draws(n);
   generate(stream, n / kWordsPerDraw, slots);
-  if ((size & (size - 1)) == 0) {
-    for (i64 i = 0; i < n; ++i) slots[i] &= size - 1;
-    return;
-  }
+  typedef u32 Halves __attribute__((vector_size(sizeof(Words))));
+  constexpr u64 kHigh = ~u64(0) << 32;
   const u32 biased = -size % size;
-  u32 rejected = 0;
-  for (i64 i = 0; i < n; ++i) {
-    const u64 product = u64(slots[i]) * size;
-    const u32 reject = -u32(u32(product) < biased);
-    slots[i] = u32(product >> 32) | reject;
+  Halves rejected{};
+  for (i64 i = 0; i < n; i += 2 * kNative) {
+    const Words pairs = load<Words>(slots + i), sizes = Words{} + size;
+    const Words even = low_product(pairs, sizes), odd = low_product(pairs >> 32, sizes);
+    const Halves reject = Halves(Halves((even & ~kHigh) | odd << 32) < biased);
+    store(slots + i, Halves(even >> 32 | (odd & kHigh)) | reject);
     rejected |= reject;
   }
-  if (!rejected) return;
+  u64 any = 0;
+  TDLAB_UNROLL for (int i = 0; i < kNative; ++i) any |= Words(rejected)[i];
+  if (!any) return;
   for (i64 i = 0, spare = 0; i < n; ++i) {
     while (slots[i] == ~u32(0)) {
       const u64 product = (word_at(stream.words[0][0], Purpose::redraws, spare++) >> 32) * size;

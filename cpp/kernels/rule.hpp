@@ -64,6 +64,7 @@ Kernel kernel_of(const Setup& setup) {
                     ? double(features.n_columns)
                     : 1 + double(features.offsets[features.n_rows]) / double(features.n_rows);
   if constexpr (requires { Rule::cost(setup); }) kernel.cost *= Rule::cost(setup);
+  kernel.estimate_cost = 1;
   kernel.in_place = decltype(Learner::memory)::kInPlace;
   return kernel;
 }
@@ -99,7 +100,12 @@ template <class Real, class Rule, Kept kKept, class Layout, bool kPlain, int kTo
 Kernel on_layout(const Setup& setup) {
   using Learner = TDLAB_TARGET::Learner<Real, Rule, Memory<Real, kKept, Layout>>;
   Kernel kernel = kernel_of<Learner, Rule>(setup);
-  kernel.advance = advance < Learner, kPlain, Rule::kNeeds.batched ? 1 : kTogether > ;
+  kernel.advance = advance<Learner, kPlain, kTogether>;
+  if (kernel.cost >
+      (Rule::kNeeds.batched ? 8 : 256)) {  // a long step has few waits, and needs the cache
+    kernel.advance = advance<Learner, kPlain>;
+    return kernel;
+  }
   if constexpr (kPlain && !Rule::kNeeds.batched) {
     constexpr bool cheap = kSame<typename Layout::Row, UnitRow> && !kKept.trace && !kKept.extras;
     const Model& model = setup.model;
@@ -118,7 +124,10 @@ Kernel on_dense(const Setup& setup) {
     if ((sweep ? n : vectors_for(n)) > kCells)
       return on_dense<Real, Rule, kKept, kPlain, kLarger...>(setup);
   }
-  constexpr int together = !sweep ? (kCells == 1 ? 8 : 4) : kCells == 4 || kCells == 8 ? 2 : 1;
+  constexpr int together = Rule::kNeeds.batched         ? 1
+                           : !sweep                     ? (kCells == 1 ? 8 : 4)
+                           : kCells == 4 || kCells == 8 ? 2
+                                                        : 1;
   return on_layout<Real, Rule, kKept, DenseLayout<Real, kKept, kCells>, kPlain, together>(setup);
 }
 
@@ -127,7 +136,8 @@ Kernel on_sparse(const Setup& setup) {
   using Layout =
       std::conditional_t<kKept.trace, LazyLayout<Real, kKept, Row>, SparseLayout<Real, kKept, Row>>;
   // Updates to a table overlap on their own, unless a lazy trace chains them.
-  return on_layout < Real, Rule, kKept, Layout, kPlain, kKept.trace && kPlain ? 2 : 1 > (setup);
+  return on_layout < Real, Rule, kKept, Layout, kPlain,
+         (kKept.trace || Rule::kNeeds.batched) && kPlain ? 2 : 1 > (setup);
 }
 
 template <class Real, class Rule, Kept kKept, bool kPlain>

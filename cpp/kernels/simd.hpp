@@ -165,20 +165,32 @@ TDLAB_INLINE Wide if_exceeds(const Wide& a, const Wide& b, const Wide& yes, cons
                         TDLAB_LAMBDA { return a.part[i] > b.part[i] ? yes.part[i] : no.part[i]; });
 }
 
-TDLAB_INLINE double sum(const Wide& a) {
+// The sum of the lanes. If only the first `used` can be non-zero, fewer rounds do.
+TDLAB_INLINE double sum(const Wide& a, [[maybe_unused]] i64 used = kLanes) {
   Doubles x = a.part[0];
   TDLAB_UNROLL for (int i = 1; i < kParts; ++i) x += a.part[i];
 #if defined(__AVX512F__)
-  auto four = __builtin_shufflevector(x, x, 0, 1, 2, 3) + __builtin_shufflevector(x, x, 4, 5, 6, 7);
+  auto four = __builtin_shufflevector(x, x, 0, 1, 2, 3);
+  if (used > 4) four += __builtin_shufflevector(x, x, 4, 5, 6, 7);
 #else
   auto four = x;
 #endif
+  auto two = __builtin_shufflevector(four, four, 0, 1);
 #if defined(__AVX2__)
-  auto two = __builtin_shufflevector(four, four, 0, 1) + __builtin_shufflevector(four, four, 2, 3);
-#else
-  auto two = four;
+  if (used > 2) two += __builtin_shufflevector(four, four, 2, 3);
 #endif
   return two[0] + two[1];
+}
+
+// The 64-bit products of the lanes' low halves.
+TDLAB_INLINE Words low_product(Words a, Words b) {
+#if defined(__AVX512F__)
+  return Words(_mm512_maskz_mul_epu32(0xFF, __m512i(a), __m512i(b)));
+#elif defined(__AVX2__)
+  return Words(_mm256_mul_epu32(__m256i(a), __m256i(b)));
+#else
+  return Words{u64(u32(a[0])) * u32(b[0]), u64(u32(a[1])) * u32(b[1])};
+#endif
 }
 
 // term(i, total) adds the i-th of n terms to a total. Two totals halve the dependency chain.

@@ -35,21 +35,22 @@ struct Plugin {
 
   void unpack(const Model model, const Cursor& cursor, double alpha, i64 n) const {
     const Plugin out = *this;  // a copy, which the stores below cannot alias
-    for (i64 t = 0; t < n; ++t) out.step_size[t] = alpha * cursor.decay[t];
-    for (i64 t = 0; t < n; ++t) {
-      const u32 id = cursor.items[t];
+    const u32* ids = cursor.items;
+    for (i64 t = 0; t < n; t += kLanes) {
+      (alpha * Wide::at(cursor.decay + t)).put(out.step_size + t);
+      if (!model.plain) continue;  // else the scratch's zeros are right for `last`
+      Wide(model.details->discount).put(out.discount + t), Wide(1.0).put(out.ratio + t);
+    }
+    _Pragma("GCC unroll 4") for (i64 t = 0; t < n; ++t) {
+      const u64 id = ids[t];
       out.state[t] = state_left(model.moves.slots, id);
       out.next_state[t] = TDLAB_TARGET::next_state(model.moves.slots, id);
       out.reward[t] = TDLAB_TARGET::reward(model.moves.slots, id);
     }
-    const auto write = [&](auto detail_at) {
-      for (i64 t = 0; t < n; ++t) {
-        const Detail detail = detail_at(t);
-        out.discount[t] = detail.discount, out.ratio[t] = detail.ratio, out.last[t] = !detail.going;
-      }
-    };
-    if (model.plain) return write([only = *model.details](i64) { return only; });
-    write([&, ids = cursor.items](i64 t) { return detail_of(model, ids[t]); });
+    for (i64 t = 0; t < n && !model.plain; ++t) {
+      const Detail detail = detail_of(model, ids[t]);
+      out.discount[t] = detail.discount, out.ratio[t] = detail.ratio, out.last[t] = !detail.going;
+    }
   }
 };
 

@@ -37,10 +37,15 @@ class Batch:
     settings: Array  # (packs, lanes); a short last pack repeats its last setting
 
 
+def _outgrows_lanes(basis: Basis) -> bool:
+    """Long dense vectors fill the lanes as they are, and eight sets of them overflow the cache."""
+    return basis.storage == "dense" and basis.n_features > 64
+
+
 def _fewest_for_lanes(basis: Basis) -> int:
     """How many settings make eight lanes quicker than running them one by one."""
     if basis.storage == "dense":
-        return 2 if basis.n_features <= 4 else 4 if basis.n_features <= 32 else 6
+        return 2 if basis.n_features <= 4 else 4 if basis.n_features <= 32 else _core.LANES
     return 2 if basis.n_features <= 8192 else 4
 
 
@@ -75,7 +80,7 @@ def plan(experiment: Experiment, n_outcomes: int) -> list[Batch]:
         # Similar decays make the lazy trace's epochs long.
         indices = np.array(sorted(members, key=lambda i: experiment.settings[i]._number("lam")))
         left_over = len(indices) % _core.LANES
-        if not experiment.learner._lanes:
+        if not experiment.learner._lanes or _outgrows_lanes(experiment.basis):
             left_over = len(indices)
         elif left_over >= _fewest_for_lanes(experiment.basis):
             indices, left_over = np.pad(indices, (0, _core.LANES - left_over), "edge"), 0

@@ -142,10 +142,10 @@ def read_horizon(steps: Any, episodes: Any) -> tuple[str, int]:
     return unit, check.whole(unit + "s", horizon)
 
 
-def read_checkpoints(checkpoints: Any, horizon: int) -> Array:
-    """By default 0, ten per decade, and the horizon."""
+def read_checkpoints(checkpoints: Any, horizon: int, metrics: tuple[str, ...]) -> Array:
+    """By default 0, ten per decade, and the horizon. With no metrics they only look for divergence."""
     if checkpoints is None:
-        grid = np.round(10 ** (np.arange(183) / 10)).astype(np.int64)
+        grid = np.round(10 ** (np.arange(0 if metrics else 30, 183) / 10)).astype(np.int64)
         return np.unique(np.concatenate([[0], grid[grid < horizon], [horizon]]))
     if isinstance(checkpoints, range):
         check.memory(f"checkpoints={checkpoints}", 64 * len(checkpoints), "record fewer")

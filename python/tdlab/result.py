@@ -161,7 +161,7 @@ class Result:
             if unit != experiment.unit:
                 raise ValueError(f"this run counts {experiment.unit}s; pass {experiment.unit}s=")
             experiment = experiment.extended(
-                self.steps, horizon, read_checkpoints(checkpoints, horizon)
+                self.steps, horizon, read_checkpoints(checkpoints, horizon, self.metrics)
             )
         return carry_on(experiment, None, self._progress, threads, progress, executor)
 

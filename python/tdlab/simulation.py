@@ -84,7 +84,7 @@ def simulate(
         names,
         unit,
         horizon,
-        read_checkpoints(checkpoints, horizon),
+        read_checkpoints(checkpoints, horizon, names),
     )
     before = None
     if save_to is not None and os.path.exists(os.path.expanduser(save_to)):
@@ -123,6 +123,6 @@ def fit(
     weights = basis.weights("initial", initial)
     experiment = Experiment(
         log, basis, learner, 1, check.seed(seed), weights, None, "markov", (), "step", steps,
-        read_checkpoints(None, steps),
+        read_checkpoints(None, steps, ()),
     )  # fmt: skip
     return carry_on(experiment, None, None, threads, progress)

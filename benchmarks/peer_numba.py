@@ -1,0 +1,142 @@
+"""Careful Numba: alias tables, an inlined generator, unsigned indices and fastmath."""
+
+import numpy as np
+from numba import njit, uint64
+
+from workloads import GAMMA, Call, Workload
+
+jit = njit(fastmath=True, error_model="numpy")
+inline = njit(inline="always", fastmath=True)
+
+
+@inline
+def mix(counter: int) -> int:
+    """SplitMix64's output."""
+    z = counter * uint64(0x9E3779B97F4A7C15)
+    z = (z ^ z >> uint64(30)) * uint64(0xBF58476D1CE4E5B9)
+    z = (z ^ z >> uint64(27)) * uint64(0x94D049BB133111EB)
+    return z ^ z >> uint64(31)
+
+
+@inline
+def below(bits: int, n: int) -> int:
+    return (bits >> uint64(32)) * uint64(n) >> uint64(32)
+
+
+@inline
+def draw(model: tuple, state: int, counter: int) -> tuple[float, int]:
+    keep, other, successors, rewards = model
+    bits = mix(counter)
+    column = below(bits, keep.shape[1])
+    spare = uint64(other[state, column])
+    column = spare + uint64(np.uint32(bits) < keep[state, column]) * (column - spare)
+    return rewards[state, column], uint64(successors[state, column])
+
+
+@jit
+def _tabular(
+    model: tuple, w: np.ndarray, counter: int, steps: int, alpha: float, decay: float
+) -> None:
+    state, trace = uint64(0), np.zeros(len(w) if decay else 0)
+    for step in range(steps):
+        reward, following = draw(model, state, counter + uint64(step))
+        change = alpha * (reward + GAMMA * w[following] - w[state])
+        if decay:
+            trace[state] += 1
+            for i in range(len(w)):
+                w[i] += change * trace[i]
+                trace[i] = decay * trace[i] if trace[i] > 1e-200 else 0.0  # subnormals are slow
+        else:
+            w[state] += change
+        state = following
+
+
+@jit
+def _replay(
+    model: tuple, w: np.ndarray, counter: int, steps: int, alpha: float, size: int, batch: int
+) -> None:
+    states, nexts, rewards = np.empty(size, np.uint32), np.empty(size, np.uint32), np.empty(size)
+    picked, errors, state, head = np.empty(batch, np.uint32), np.empty(batch), uint64(0), 0
+    for step in range(-size, steps):
+        counter += uint64(1)
+        rewards[head], following = draw(model, state, counter)
+        states[head], nexts[head], state = state, following, following
+        head = head + 1 if head + 1 < size else 0
+        if step >= 0:
+            for i in range(batch):
+                counter += uint64(1)
+                slot = below(mix(counter), size)
+                picked[i] = states[slot]
+                errors[i] = rewards[slot] + GAMMA * w[nexts[slot]] - w[states[slot]]
+            for i in range(batch):
+                w[picked[i]] += alpha / batch * errors[i]
+
+
+@jit
+def _linear(
+    model: tuple,
+    mean: np.ndarray,
+    counter: int,
+    steps: int,
+    alpha: float,
+    decay: float,
+    phi: np.ndarray,
+    radius: float,
+) -> None:
+    n, state = len(mean), uint64(0)
+    w, trace = np.zeros(n), np.zeros(n)
+    for step in range(steps):
+        delta, following = draw(model, state, counter + uint64(step))
+        for i in range(n):
+            delta += w[i] * (GAMMA * phi[following, i] - phi[state, i])
+        squares = 0.0
+        if decay:
+            for i in range(n):
+                mean[i] += w[i]
+                trace[i] = decay * trace[i] + phi[state, i]
+                w[i] += alpha * delta * trace[i]
+                squares += w[i] * w[i]
+        else:
+            for i in range(n):
+                mean[i] += w[i]
+                w[i] += alpha * delta * phi[state, i]
+                squares += w[i] * w[i]
+        if squares > radius**2:
+            shrink = radius / np.sqrt(squares)
+            for i in range(n):
+                w[i] *= shrink
+        state = following
+    mean /= steps
+
+
+def over_runs(work: Workload, one_run: object, *arguments: object) -> Call:
+    """Calls one_run(model, weights, counter, steps, alpha, *arguments) for each setting and run."""
+    (successors, _, rewards), (keep, other) = work.tables, work.alias
+    model = (
+        (keep.clip(0, 1) * (2**32 - 1)).astype(np.uint32),
+        other,
+        successors.astype(np.uint32),
+        rewards,
+    )
+
+    @jit
+    def all_runs(
+        model: tuple, out: np.ndarray, steps: int, alphas: np.ndarray, rest: tuple
+    ) -> None:
+        for setting, run in np.ndindex(out.shape[:2]):
+            one_run(model, out[setting, run], uint64(run << 40), steps, alphas[setting], *rest)
+
+    def call() -> np.ndarray:
+        out = np.zeros((work.n_alphas, work.runs, work.n_features or work.n_states))
+        all_runs(model, out, work.steps, work.alphas, arguments)
+        return out
+
+    return call
+
+
+def prepare(work: Workload) -> Call:
+    if work.buffer_size:
+        return over_runs(work, _replay, work.buffer_size, work.batch_size)
+    if work.n_features:
+        return over_runs(work, _linear, GAMMA * work.lam, work.features, work.radius)
+    return over_runs(work, _tabular, GAMMA * work.lam)
