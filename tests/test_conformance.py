@@ -13,6 +13,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
+import plugins
 import reference
 import tdlab as td
 from tdlab import _core
@@ -45,6 +46,8 @@ LEARNERS = [
     Row("mean-adjusted", td.MeanAdjustedTD(0.05, None), ("off-policy", "episodic")),
     Row("replay", td.ReplayTD(0.05, 7, 3), ("visits",)),
     Row("replay-single", td.ReplayTD(0.05, 16, 1), ("visits",)),
+    Row("numba", plugins.MyTD(0.05), loop=reference.td_lambda),
+    Row("cython", plugins.ClippedTD(0.05, 0.5), swept="clip", loop=plugins.clipped_loop),
 ]
 STEPS, SEED = 250, 5
 
@@ -103,6 +106,8 @@ TASKS = {
     "dense3-walk": Task(WALK, td.features.gaussian(7, 3)),
     "dense11-uneven": Task(uneven(21), td.features.gaussian(21, 11)),
     "dense29-off": Task(uneven(45, off_policy=True), td.features.gaussian(45, 29)),
+    # On a plain model, each of these sizes has a kernel that holds the weights in registers.
+    **{f"dense{k}": Task(GARNET, td.features.gaussian(60, k)) for k in (2, 7, 13, 21, 29)},
     "dense37": Task(GARNET, td.features.gaussian(60, 37)),
     "dense-binary-episodic": Task(uneven(13, episodic=True), td.features.binary(13, 5, 2)),
     "tiles": Task(GARNET, td.features.tile_coding(60, 3, 12)),

@@ -15,6 +15,14 @@ struct NextTrace {
   Merge merge;
 };
 
+// a * first + b * second
+template <class Real, class First>
+struct Mix {
+  Real a, b;
+  First first;
+  const double* second;
+};
+
 // With kCells above 0, vectors have that many cells and the weights stay in registers.
 template <class Real, Kept kKept, int kCells = 0>
 class DenseLayout : public Vectors<Wide, kKept> {
@@ -84,8 +92,7 @@ class DenseLayout : public Vectors<Wide, kKept> {
       ((at(kOther, i) = mul_add(other.amount, along, cell(kOther, i))), ...);
     });
     if constexpr (kKept.extras && kFirst == kWeights) {
-      const Real length = kSame<decltype(direction), const Row&> ? longest_row_ : trace_reach_;
-      weights_reach_ = mul_add(abs(first.amount), length, weights_reach_);
+      weights_reach_ = mul_add(abs(first.amount), reach(direction), weights_reach_);
     }
   }
 
@@ -144,6 +151,19 @@ class DenseLayout : public Vectors<Wide, kKept> {
     const Wide merged = next.merge(Wide(next.decay), cell(kTrace, i), next.gain * entry(next.x, i));
     at(kTrace, i) = merged;
     return merged;
+  }
+
+  template <class First>
+  TDLAB_INLINE Wide entry(const Mix<Real, First>& mix, i64 i) {
+    return mul_add(mix.a, entry(mix.first, i), mix.b * entry(mix.second, i));
+  }
+
+  // At least a direction's norm.
+  TDLAB_INLINE Real reach(Row) const { return longest_row_; }
+  TDLAB_INLINE Real reach(const auto&) const { return trace_reach_; }
+  template <class First>
+  TDLAB_INLINE Real reach(const Mix<Real, First>& mix) const {
+    return abs(mix.a) * reach(mix.first) + abs(mix.b) * longest_row_;
   }
 
   Wide held_[kCells ? kCells : 1];

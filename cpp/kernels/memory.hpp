@@ -95,12 +95,25 @@ class Memory {
     if constexpr (!kKept.trace && kSame<Direction, Named<kTrace>>) {
       add(vector, amount * trace_gain_, trace_row_);
     } else if constexpr (kIndex == kHelper) {
-      layout_.add(direction, Gain<kHelper, Real>{amount / helper_scale_});
+      layout_.add(direction, Gain<kHelper, Real>{amount * (1.0 / helper_scale_)});
     } else if constexpr (kKept.extras) {
       layout_.add(direction, Gain<kWeights, Real>{amount * inverse_scale_},
                   Gain<kSum, Real>{amount * inverse_scale_ * minus_clock_});
     } else {
       layout_.add(direction, Gain<kWeights, Real>{amount});
+    }
+  }
+
+  // vector += a * first + b * second; for dense features, in one pass.
+  template <int kIndex, class First>
+  TDLAB_INLINE void add(Named<kIndex> vector, const Real& a, const First& first, const Real& b,
+                        const Row& second) {
+    if constexpr (!kKept.trace && kSame<First, Named<kTrace>>) {
+      add(vector, a * trace_gain_, trace_row_, b, second);
+    } else if constexpr (kSame<Row, const double*>) {
+      add(vector, 1.0, Mix<Real, First>{a, b, first, second});
+    } else {
+      add(vector, a, first), add(vector, b, second);
     }
   }
 

@@ -21,7 +21,7 @@ struct Needs {
   When extras = When::asked;  // asked: only with a radius or averaging
   bool helper = false;
   bool batched = false;  // a step holds enough independent work without other runs
-  bool hot = false;      // worth extra copies for plain models and for few features
+  bool hot = false;      // worth the compile time of every special case, also with extras
 };
 
 // The entry points that do not depend on how steps are looped over.
@@ -107,7 +107,8 @@ Kernel on_layout(const Setup& setup) {
     return kernel;
   }
   if constexpr (kPlain && !Rule::kNeeds.batched) {
-    constexpr bool cheap = kSame<typename Layout::Row, UnitRow> && !kKept.trace && !kKept.extras;
+    constexpr bool cheap = kSame<typename Layout::Row, UnitRow> && !kKept.trace && !kKept.extras &&
+                           (Rule::kNeeds.hot || kSame<Real, double>);
     const Model& model = setup.model;
     kernel.walks = model.source == Source::walk && !model.moves.rows && !model.far;
     if (kernel.walks) kernel.advance = advance_walking<Learner, kTogether, cheap>;
@@ -125,7 +126,7 @@ Kernel on_dense(const Setup& setup) {
       return on_dense<Real, Rule, kKept, kPlain, kLarger...>(setup);
   }
   constexpr int together = Rule::kNeeds.batched         ? 1
-                           : !sweep                     ? (kCells == 1 ? 8 : 4)
+                           : !sweep                     ? (kCells == 1 && Rule::kNeeds.hot ? 8 : 4)
                            : kCells == 4 || kCells == 8 ? 2
                                                         : 1;
   return on_layout<Real, Rule, kKept, DenseLayout<Real, kKept, kCells>, kPlain, together>(setup);
@@ -135,9 +136,12 @@ template <class Real, class Rule, Kept kKept, bool kPlain, class Row>
 Kernel on_sparse(const Setup& setup) {
   using Layout =
       std::conditional_t<kKept.trace, LazyLayout<Real, kKept, Row>, SparseLayout<Real, kKept, Row>>;
-  // Updates to a table overlap on their own, unless a lazy trace chains them.
-  return on_layout < Real, Rule, kKept, Layout, kPlain,
-         (kKept.trace || Rule::kNeeds.batched) && kPlain ? 2 : 1 > (setup);
+  constexpr bool light =
+      kSame<Real, double> && kSame<Row, UnitRow> && !kKept.trace && !Rule::kNeeds.batched;
+  return on_layout<Real, Rule, kKept, Layout, kPlain,
+                   light                 ? 4
+                   : kSame<Row, UnitRow> ? 2
+                                         : 1>(setup);
 }
 
 template <class Real, class Rule, Kept kKept, bool kPlain>
@@ -146,10 +150,12 @@ Kernel on_features(const Setup& setup) {
     return on_sparse<Real, Rule, kKept, kPlain, UnitRow>(setup);
   if (setup.features.storage == Storage::sparse)
     return on_sparse<Real, Rule, kKept, false, SparseRow>(setup);
-  constexpr bool held = kPlain && !Rule::kNeeds.batched;
-  if constexpr (held && kSame<Real, double> && kNative > 2) {
+  constexpr bool held = kPlain && !Rule::kNeeds.batched && kNative > 2, sweep = kSame<Real, Wide>;
+  if constexpr (held && !sweep && Rule::kNeeds.hot) {
     return on_dense<Real, Rule, kKept, kPlain, 1, 2, 3, 4, 0>(setup);
-  } else if constexpr (held && kNative == kLanes) {
+  } else if constexpr (held && !sweep && !kKept.trace) {
+    return on_dense<Real, Rule, kKept, kPlain, 1, 2, 0>(setup);
+  } else if constexpr (held && sweep && Rule::kNeeds.hot && kNative == kLanes) {
     return on_dense<Real, Rule, kKept, kPlain, 4, 8, 16, 0>(setup);
   } else {
     return on_dense<Real, Rule, kKept, kPlain, 0>(setup);
@@ -173,10 +179,13 @@ Kernel select(const Setup& setup) {
   return with_flag<When::asked>(setup.lanes, [&]<bool kSweep>() {
     return with_flag<needs.trace>(setup.traced, [&]<bool kTraced>() {
       return with_flag<needs.extras>(setup.extras, [&]<bool kExtras>() {
-        return with_flag<needs.hot ? When::asked : When::never>(plain, [&]<bool kPlain>() {
-          using Real = std::conditional_t<kSweep, Wide, double>;
-          return on_features<Real, Rule<Real>, Kept{kTraced, needs.helper, kExtras}, kPlain>(setup);
-        });
+        return with_flag < needs.hot || !kExtras
+                   ? When::asked
+                   : When::never > (plain, [&]<bool kPlain>() {
+                       using Real = std::conditional_t<kSweep, Wide, double>;
+                       return on_features<Real, Rule<Real>, Kept{kTraced, needs.helper, kExtras},
+                                          kPlain>(setup);
+                     });
       });
     });
   });

@@ -92,8 +92,7 @@ void walk_far(const Model model, const Cursor* cursors, int count, i64 n) {
     for (const Cursor* cursor = cursors; cursor < cursors + count; ++cursor) {
       Position& at = *cursor->position;
       Move taken = move<kUniform>(model.moves, at.state, cursor->items[t], *cursor, t);
-      if (model.source == Source::independent ||
-          (model.source == Source::walk_with_restarts && !detail_of(model, taken.id).going)) {
+      if (model.source == Source::walk_with_restarts && !detail_of(model, taken.id).going) {
         taken.next = restart(model, at.key, at.time + t + 1);
       }
       cursor->items[t] = taken.id, at.state = taken.next;
@@ -103,10 +102,25 @@ void walk_far(const Model model, const Cursor* cursors, int count, i64 n) {
   }
 }
 
+// No draw waits for another, so one run at a time is quickest.
+template <bool kUniform>
+void draw_independently(const Model model, const Cursor cursor, i64 n) {
+  const u64 key = cursor.position->key;
+  const i64 time = cursor.position->time;
+  for (i64 t = 0; t < n; ++t) {
+    const u32 state = restart(model, key, time + t);
+    cursor.items[t] = move<kUniform>(model.moves, state, cursor.items[t], cursor, t).id;
+  }
+}
+
 // Replaces each cursor's n words by outcome ids, and moves its state (but not its time) past them.
 // The cursors' items lie kBlockStride apart.
 template <bool kUniform>
 void walk(const Model& model, const Cursor* cursors, int count, i64 n) {
+  if (model.source == Source::independent) {
+    for (int r = 0; r < count; ++r) draw_independently<kUniform>(model, cursors[r], n);
+    return;
+  }
   if (model.source != Source::walk || (model.far && count > 8)) {
     return walk_far<kUniform>(model, cursors, count, n);
   }

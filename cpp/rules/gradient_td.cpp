@@ -28,15 +28,14 @@ struct GradientTD {
 
   TDLAB_INLINE void update(auto& memory, const auto& t, const Seen& seen, Real alpha, const auto&) {
     const auto [delta, expected_delta, overlap] = seen;
-    memory.add(w, -alpha * t.discount * (1.0 - lam) * overlap, t.next);
+    const Real correction = -alpha * t.discount * (1.0 - lam) * overlap;
     if (gtd2) {
-      memory.add(w, alpha * expected_delta, t.x);
+      memory.add(w, alpha * expected_delta, t.x, correction, t.next);
     } else {
-      memory.add(w, alpha * delta, z);
+      memory.add(w, alpha * delta, z, correction, t.next);
     }
     memory.multiply(h, 1.0 - beta * regularization);
-    memory.add(h, beta * delta, z);
-    memory.add(h, -beta * expected_delta, t.x);
+    memory.add(h, beta * delta, z, -beta * expected_delta, t.x);
     gamma = t.continuation();
   }
 };

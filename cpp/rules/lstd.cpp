@@ -77,6 +77,7 @@ Kernel kernel_lstd(const Setup& setup) {
       using Learner = TDLAB_TARGET::Learner<double, LSTD<kTraced>, Statistics<Row>>;
       Kernel kernel = kernel_of<Learner, LSTD<kTraced>>(setup);
       kernel.advance = advance<Learner, false>;
+      if (setup.model.plain) kernel.advance = advance<Learner, true>;
       kernel.estimate_cost = 10.0 * double(setup.features.n_columns * setup.features.n_columns);
       return kernel;
     });

@@ -18,20 +18,27 @@ struct NStepTD {
     field.value("n_pending", n_pending, n);
   }
 
-  TDLAB_INLINE void update(auto& memory, const auto& t, Real, Real alpha, const auto& outcomes) {
+  TDLAB_INLINE Real read(auto& memory, const auto& t) { return memory.dot(w, t.next); }
+
+  TDLAB_INLINE void update(auto& memory, const auto& t, Real next_value, Real alpha,
+                           const auto& outcomes) {
     history[head] = history[head + n] = t.id;
     const u32* newest = history + head + n;
     head = head + 1 == n ? 0 : head + 1;
-    for (++n_pending; n_pending == n || (!t.going && n_pending > 0); --n_pending) {
-      Real target = memory.dot(w, t.next);
-      auto past = t;
-      for (u32 back = 0; back < n_pending; ++back) {
-        past = outcomes.at(memory, *(newest - back));
+    if (++n_pending < n && t.going) return;
+    for (;;
+         next_value = read(memory, t)) {  // once; or at an episode's end, for all that are pending
+      Real target = next_value;
+      const u32* oldest = newest - --n_pending;
+      for (const u32* id = newest; id >= oldest; --id) {
+        const auto past = outcomes.at(memory, *id);
         target = mul_add(past.discount, target, past.reward);
-        if (past.ratio == 1) continue;
-        target = past.ratio * target + (1 - past.ratio) * memory.dot(w, past.x);
+        if (past.ratio != 1)
+          target = past.ratio * target + (1 - past.ratio) * memory.dot(w, past.x);
       }
-      memory.add(w, alpha * (target - memory.dot(w, past.x)), past.x);
+      const auto x = outcomes.at(memory, *oldest).x;
+      memory.add(w, alpha * (target - memory.dot(w, x)), x);
+      if (t.going || n_pending == 0) return;
     }
   }
 };

@@ -74,8 +74,9 @@ def flag(name: str, value: Any) -> bool:
 def choice(name: str, value: Any, options: Collection[str]) -> str:
     if isinstance(value, str) and value in options:
         return value
-    near = difflib.get_close_matches(str(value).lower(), options, n=1, cutoff=0.5)
-    hint = f" did you mean {near[0]!r}?" if near else ""
+    lowered = {option.lower(): option for option in options}
+    near = difflib.get_close_matches(str(value).lower(), lowered, n=1, cutoff=0.5)
+    hint = f" did you mean {lowered[near[0]]!r}?" if near else ""
     raise ValueError(f"{name} {show(value)} is unknown;{hint} choose from: {', '.join(options)}")
 
 

@@ -68,7 +68,7 @@ class Engine:
         return self.origin._source(self.basis.n_states)
 
     def kernel(self, variant: Variant) -> _core.Kernel:
-        return variant.kernel(self.source, self.basis, self.learner._plugin(self.basis.storage))
+        return variant.kernel(self.source, self.basis, self.learner._plugin(self.basis))
 
     def advance(
         self,

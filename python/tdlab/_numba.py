@@ -125,16 +125,19 @@ def _array_cutter(lengths: tuple[int, ...]) -> Any:
 
 @functools.cache
 def compile_rule(
-    step: Callable[..., None], lengths: tuple[int, ...], n_parameters: int, storage: str
+    step: Callable[..., None], lengths: tuple[int, ...], n_parameters: int, storage: str, width: int
 ) -> tuple[object, object]:
-    """The rule's capsule, and the compiled function that must outlive it."""
+    """The rule's capsule, and the compiled function that must outlive it.
+
+    A `width` fixes the number of features, so that loops over them can be unrolled.
+    """
     compiled = numba.njit(step, boundscheck=True, forceinline=True, error_model="numpy")
     row = _inline({"identity": _unit_row, "dense": _dense_row, "sparse": _sparse_row}[storage])
     cut = _array_cutter(lengths)
 
     def learn(pointer: Any) -> int:
         block = carray(pointer, 1)[0]
-        n, n_features = block.size, block.n_features
+        n, n_features = block.size, width or block.n_features
         features = block.values, block.stride, n_features, block.offsets, block.columns
         state = carray(_pointer(block.state), n, np.uint32)
         next_state = carray(_pointer(block.next_state), n, np.uint32)

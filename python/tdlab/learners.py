@@ -20,6 +20,7 @@ from typing import Any, ClassVar, NamedTuple, TypeAlias
 
 from . import _checks as check
 from ._aim import Aim
+from ._basis import Basis
 from .schedules import Schedule
 from .sweeps import Sweep, validate
 
@@ -99,7 +100,7 @@ class Learner:
             bool(self._number("radius")),
         )
 
-    def _plugin(self, storage: str) -> object:
+    def _plugin(self, basis: Basis) -> object:
         return None
 
     def _aim(self) -> Aim:

@@ -150,7 +150,7 @@ def cycle(n_states: int = 10, bias: float = 0.8, laziness: float = 0.5, gamma: f
     moving, states = 1 - check.real("laziness", laziness, 0, 1), np.arange(n)[:, None]
     probability = [moving * (1 - bias), laziness, moving * bias]
     reward = (1 + np.cos(2 * np.pi * states / n)) / 2
-    return MRP._of(_outcomes((states + [-1, 0, 1]) % n, probability, reward), gamma)
+    return MRP._of(_outcomes(([*states, -1, 0, 1]) % n, probability, reward), gamma)
 
 
 def two_clusters(n_states: int = 10, coupling: float = 0.01, gamma: float = 0.9) -> MRP:

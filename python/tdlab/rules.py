@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from . import _checks as check
+from ._basis import Basis
 from .learners import Learner, Limits, Rule, StepSize
 
 __all__ = ["CustomRule", "add", "dot", "get_include", "numba_rule"]
@@ -69,7 +70,7 @@ class CustomRule(Learner):
             consecutive=limits.consecutive or self.consecutive, on_policy=self.on_policy
         )
 
-    def _plugin(self, storage: str) -> object:
+    def _plugin(self, basis: Basis) -> object:
         if type(self.kernel).__name__ != "PyCapsule":
             raise ValueError(
                 f"{type(self).__name__}.kernel is {check.show(self.kernel)}, not a compiled rule; "
@@ -122,10 +123,11 @@ def numba_rule(
     }
     lengths = tuple(given.get(name, 0) for name in arrays)
 
-    def plugin(self: CustomRule, storage: str) -> object:
+    def plugin(self: CustomRule, basis: Basis) -> object:
         from ._numba import compile_rule
 
-        return compile_rule(step, lengths, len(fields) - 1, storage)[0]
+        width = basis.n_features if basis.storage == "dense" else 0
+        return compile_rule(step, lengths, len(fields) - 1, basis.storage, width)[0]
 
     closure = [cell.cell_contents for cell in step.__closure__ or ()]
     outer = closure + [step.__globals__.get(name) for name in step.__code__.co_names]

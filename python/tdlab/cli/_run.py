@@ -7,6 +7,7 @@ from pathlib import Path
 import pandas as pd
 
 from .. import plot
+from .._experiment import read_horizon
 from ..result import Result
 from ..simulation import simulate
 from ._config import read_config
@@ -34,7 +35,7 @@ def command(file: Path, output: Path | None, threads: int | None) -> None:
         )
     settings |= {} if threads is None else {"threads": threads}
     # A mistake in the last learner should show now, not after the others have run.
-    unit = "episodes" if "episodes" in settings else "steps"
+    unit = read_horizon(settings.get("steps"), settings.get("episodes"))[0] + "s"
     for learner in learners.values():
         simulate(problem, learner, **(settings | {unit: 0, "runs": 1, "checkpoints": None}))
 

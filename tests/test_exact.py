@@ -1,0 +1,136 @@
+import itertools
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import tdlab as td
+from helpers import assert_within_standard_errors, random_chain
+from tdlab.exact import _evolution, error_floor, learning_curve, moments
+
+GARNET = td.problems.garnet(6, 2, 3, 0.8).with_policy("uniform")
+PROBLEMS = {
+    "tabular": GARNET,
+    "linear": td.Problem(GARNET, td.features.gaussian(6, 3)),
+    "dependent features": td.Problem(GARNET, td.features.tile_coding(6, 2, 2)),
+    "periodic episodes": td.problems.random_walk(7),
+    "off-policy episodes": td.problems.collision(),
+}
+
+
+@pytest.mark.parametrize("average", [False, True])
+def test_every_path_enumerated(average):
+    P, rewards, phi = random_chain(3), np.arange(9.0).reshape(3, 3), td.features.gaussian(3, 2)
+    problem, first, chances, ends = (
+        td.Problem(td.MRP(P, rewards, 0.7), phi),
+        np.array([1.0, -2]),
+        [],
+        [],
+    )
+    for path in itertools.product(range(3), repeat=5):
+        steps, iterates = list(itertools.pairwise((1, *path))), [first]
+        for s, t in steps:
+            w = iterates[-1]
+            iterates.append(w + 0.4 * (rewards[s, t] + (0.7 * phi[t] - phi[s]) @ w) * phi[s])
+        chances.append(np.prod([P[step] for step in steps]))
+        ends.append(np.mean(iterates[:-1], axis=0) if average else iterates[-1])
+    found = moments(problem, td.TD(0.4, average=average), [5], "dirichlet", first, start=1).isel(
+        step=0
+    )
+    mean = np.array(chances) @ ends
+    assert_allclose(found["mean"], mean)
+    assert_allclose(found["error"], problem.error("dirichlet", ends) @ chances)
+    assert_allclose(found["variance"], found["error"] - problem.error("dirichlet", mean))
+
+
+@pytest.mark.parametrize("sampling", ["markov", "iid"])
+@pytest.mark.parametrize("average", [False, True])
+@pytest.mark.parametrize("name", PROBLEMS)
+def test_the_simulator_agrees_within_four_standard_errors(name, average, sampling):
+    learner, steps = td.TD(0.05, average=average), [0, 10, 300, 5000]
+    options = {"initial": 0.5, "sampling": sampling}
+    result = td.simulate(PROBLEMS[name], learner, 5000, runs=2000, checkpoints=steps, **options)
+    assert_within_standard_errors(
+        result["msve"], learning_curve(PROBLEMS[name], learner, steps, **options)
+    )
+
+
+def test_decaying_steps_and_the_time_average_agree_too():
+    learner, steps = td.TD(td.schedules.Polynomial(2, 5, 0.7)), [0, 50, 1500]
+    result = td.simulate(
+        GARNET,
+        learner,
+        1500,
+        runs=1000,
+        checkpoints=steps,
+        start=2,
+        metrics=["sse", "sse_time_average"],
+    )
+    for metric in result.metrics:
+        assert_within_standard_errors(
+            result[metric], learning_curve(GARNET, learner, steps, metric, start=2)
+        )
+
+
+@pytest.mark.parametrize("average", [False, True])
+@pytest.mark.parametrize("name", [*PROBLEMS, "unstable"])
+def test_leaps_match_single_steps(name, average, monkeypatch):
+    arguments = (
+        PROBLEMS.get(name, td.problems.baird()),
+        td.TD(0.01, average=average),
+        [257, 1001, 4000],
+    )
+    leaps = learning_curve(*arguments, initial=1)
+    monkeypatch.setattr(_evolution, "NEAR", 4000)
+    assert_allclose(leaps, learning_curve(*arguments, initial=1), rtol=1e-6)
+
+
+@pytest.mark.parametrize("average", [False, True])
+@pytest.mark.parametrize("name", PROBLEMS)
+def test_the_floor_is_the_curves_limit(name, average):
+    learner = td.TD(0.1, average=average)
+    far = learning_curve(PROBLEMS[name], learner, [10**15, 10**15 + 1])
+    assert_allclose(far.mean(), error_floor(PROBLEMS[name], learner), rtol=1e-6)
+
+
+def test_the_floor_of_one_state_in_closed_form():
+    coin = td.MDP(np.ones((1, 2, 1)), [[1, -1]], 0.5).with_policy("uniform")
+    alphas = np.array([0.1, 3.9])
+    assert_allclose(
+        error_floor(coin, td.TD(td.sweep(alphas))), alphas**2 / (1 - (1 - alphas / 2) ** 2)
+    )
+    assert error_floor(coin, td.TD(4.1)) == np.inf
+
+
+def test_a_stable_mean_can_diverge_in_mean_square():
+    assert np.abs(np.linalg.eigvals(td.replay.system_matrix(GARNET, 2.5))).max() < 1
+    assert (
+        error_floor(GARNET, td.TD(2.5))
+        == learning_curve(GARNET, td.TD(2.5), [10**9]).item()
+        == np.inf
+    )
+
+
+@pytest.mark.parametrize(("size", "batch"), [(10, 1), (300, 16), (3000, 4)])
+def test_the_replay_floor_is_a_marked_approximation(size, batch):
+    learner = td.ReplayTD(0.05, size, batch)
+    floor = error_floor(GARNET, learner)
+    result = td.simulate(GARNET, learner, 10_000, runs=3000, initial=GARNET.values)
+    assert_within_standard_errors(result["msve"][:, -1], floor)
+    assert "approximation" in repr(floor)
+    assert error_floor(GARNET, td.ReplayTD(0.5, 1, 1)) == error_floor(GARNET, td.TD(0.5))
+
+
+@pytest.mark.parametrize(
+    ("problem", "learner", "metric", "cause"),
+    [
+        (GARNET, td.TD(0.1, 0.5), "msve", "mean_path"),
+        (GARNET, td.TD(0.1, radius=5), "msve", "projection"),
+        (GARNET, td.TDC(0.1, 0.1), "msve", "TDC"),
+        (GARNET, td.TD(0.1), "rmsve", "root"),
+        (td.problems.cycle(200), td.TD(0.1), "msve", "size limit"),
+    ],
+)
+def test_what_is_out_of_reach_is_refused(problem, learner, metric, cause):
+    with pytest.raises(ValueError, match=cause):
+        learning_curve(problem, learner, [10], metric)

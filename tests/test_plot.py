@@ -1,0 +1,79 @@
+import numpy as np
+import pytest
+from matplotlib.figure import Figure
+from numpy.testing import assert_allclose
+
+import tdlab as td
+
+MRP = td.problems.cycle(4)
+
+
+@pytest.fixture
+def ax():
+    axes = Figure().subplots()
+    yield axes
+    axes.figure.draw_without_rendering()
+
+
+def line(ax, label):
+    return next(x for x in ax.lines if x.get_label().startswith(label))
+
+
+def test_overlays_take_their_settings_from_the_result(ax):
+    learner = td.TD(td.schedules.InverseSqrtHorizon(), average=True)
+    result = td.simulate(MRP, learner, 400, runs=5, initial=2, start=1, checkpoints=[1, 50])
+    assert td.plot.learning_curves(result, exact=True, label="_$a^$", ax=ax) is ax
+    assert_allclose(ax.lines[0].get_ydata(), result["msve"].mean("run"))
+    exact = td.exact.learning_curve(MRP, td.TD(0.05, average=True), [1, 50], initial=2, start=1)
+    assert_allclose(line(ax, "exact").get_ydata(), exact)
+    assert ax.get_legend().get_texts()[0].get_text() == "_$a^$"
+
+
+def test_a_bound_is_drawn_only_over_what_it_bounds(ax):
+    learner = td.ReplayTD(0.1, 50, td.sweep([1, 8]))
+    result = td.simulate(MRP, learner, 100, runs=3, initial=1, metrics=["msve", "sse"])
+    td.plot.learning_curves(result, bound=td.bounds.replay_direct, ax=ax)
+    assert_allclose(
+        line(ax, "The direct").get_ydata()[-1],
+        td.bounds.replay_direct(MRP, learner, 100, 1).total[0],
+    )
+    with pytest.raises(ValueError, match="bounds 'sse'"):
+        td.plot.learning_curves(result, "msve", bound=td.bounds.replay_final, ax=ax)
+
+
+def test_a_corollary_is_drawn_at_its_horizon(ax):
+    result = td.simulate(MRP, td.TD(0.1, radius=20, average=True), 100, metrics="splitting")
+    td.plot.learning_curves(result, bound=td.bounds.projected_td, ax=ax)
+    assert list(line(ax, "Corollary 2").get_xdata()) == [100]
+
+
+@pytest.fixture(scope="module")
+def grid():
+    return td.simulate(MRP, td.TD(td.sweep([0.1, 0.01, 30]), td.sweep([0, 0.5])), 3000, runs=4)
+
+
+def test_sensitivity(grid, ax):
+    td.plot.sensitivity(grid, "alpha", ax=ax)
+    means = grid["msve"].mean("run")[..., -1]
+    assert_allclose(line(ax, "lam=0.5 (diverged)").get_ydata(), [means[1, 1], means[0, 1], np.nan])
+
+
+def test_heat_map(grid, ax):
+    image = td.plot.heat_map(grid, ax=ax).images[0].get_array()
+    assert_allclose(image[:2], grid["msve"].mean("run")[:2, :, -1])
+    assert image.mask[2].all()
+
+
+def test_diverged_curves_can_be_drawn(grid, ax):
+    td.plot.learning_curves(grid, ax=ax)
+    assert sum("diverged" in x.get_label() for x in ax.lines) == 2
+
+
+def test_the_splittings_field(ax):
+    problem = td.Problem(MRP, td.features.fourier(4, 1))
+    arrows = td.plot.splitting_field(problem, 0.5, ax=ax).collections[-1]
+    assert_allclose(
+        np.column_stack([arrows.U, arrows.V]), problem.mean_update(arrows.XY, 0.5), atol=1e-12
+    )
+    with pytest.raises(ValueError, match="exactly 2"):
+        td.plot.splitting_field(MRP, ax=ax)
