@@ -22,7 +22,7 @@ def row(name: str, ours: Callable[[], object], theirs: Callable[[], object] | No
 
 
 def chains(n: int) -> None:
-    """QuantEcon densifies for the stationary law, and its sparse LU drowns on a large random chain."""
+    """At 100,000 states QuantEcon's dense elimination and sparse LU are out of reach."""
     mrp = Workload("", n, 1, 1).problem.mrp
     P, rewards, small = sp.csr_matrix(mrp.chain.P), np.array(mrp.expected_rewards), n <= 1000
     P, states, actions = P.toarray() if small else P, np.arange(n), np.zeros(n, int)

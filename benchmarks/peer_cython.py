@@ -20,7 +20,8 @@ def _loops() -> ModuleType:
     with tempfile.TemporaryDirectory() as folder:
         shutil.copy(Path(__file__).with_name("loops.pyx"), folder)
         # -Ofast would also change the whole process's handling of subnormals.
-        flags = "-O3 -march=native -fassociative-math -freciprocal-math -fno-signed-zeros -fno-trapping-math"
+        flags = "-O3 -march=native -fassociative-math -freciprocal-math"
+        flags += " -fno-signed-zeros -fno-trapping-math"
         command = [sys.executable, "-m", "Cython.Build.Cythonize", "-i", "loops.pyx"]
         subprocess.run(
             command, cwd=folder, env=os.environ | {"CFLAGS": flags}, check=True, capture_output=True

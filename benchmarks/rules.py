@@ -151,7 +151,8 @@ def main() -> None:
     for work in single:
         seconds = race({"own": work.tdlab(PluginTD(0.05)), "built-in": work.tdlab(td.TD(0.05))}, 4)
         print(
-            f"{work.name}: a Numba plug-in takes {seconds['own'] / seconds['built-in']:.1f}x the built-in's time"
+            f"{work.name}: a Numba plug-in takes {seconds['own'] / seconds['built-in']:.1f}x "
+            "the built-in's time"
         )
 
 

@@ -67,7 +67,8 @@ def test_array_files(file, tmp_path):
 
 
 def test_a_gymnasium_id():
-    problem = 'gymnasium = "FrozenLake-v1"\ngamma = 0.9\npolicy = "optimal"\noptions = { is_slippery = false }'
+    problem = 'gymnasium = "FrozenLake-v1"\ngamma = 0.9\npolicy = "optimal"\n'
+    problem += "options = { is_slippery = false }"
     assert run(SMALL.replace('name = "cycle"', problem)) == 0
     assert td.load("e-results/TD.nc").problem.mrp.values[0] == pytest.approx(0.9**5)
 

@@ -15,7 +15,8 @@ FILES = {
     "letter case": CLEAN.replace("state,reward,next_state", "State, REWARD, Next State").replace(
         "true", "TRUE"
     ),
-    "other columns": 'note,terminated,next_state,reward,state\n"a,b",0,b,.5,NA\n,,007,-1.25,b\nc,1,NA,2,007',
+    "other columns": "note,terminated,next_state,reward,state\n"
+    '"a,b",0,b,.5,NA\n,,007,-1.25,b\nc,1,NA,2,007',
     "joined files": CLEAN.replace("\n007", "\nstate,reward,next_state,terminated\n007"),
 }
 

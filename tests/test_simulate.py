@@ -61,7 +61,8 @@ import resource, tdlab as td
 swap = td.MRP([[0, 1], [1, 0]], [1, 0], 0.5)
 for steps in 10**6, 2**32 + 1000:
     result = td.simulate(swap, td.TD(0.5, average=True), steps, start=0)
-    print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss, *(swap.values - result.weights.values[0]) * steps)
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    print(peak, *(swap.values - result.weights.values[0]) * steps)
 """
     short, long = np.loadtxt(run_python(code).stdout.splitlines())
     assert long[0] < 1.02 * short[0]

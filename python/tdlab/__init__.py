@@ -34,8 +34,8 @@ if TYPE_CHECKING:
 _HOMES = {
     "chain": "MarkovChain",
     "errors": "AccuracyError AssumptionError RuleError TooLargeError",
-    "learners": "DifferentialTD EmphaticTD GTD2 LSTD Learner MeanAdjustedTD NStepTD ReplayTD TD TDC "
-    "TrueOnlineTD",
+    "learners": "DifferentialTD EmphaticTD GTD2 LSTD Learner MeanAdjustedTD NStepTD ReplayTD "
+    "TD TDC TrueOnlineTD",
     "mdp": "MDP",
     "mrp": "MRP",
     "problem": "Problem",

@@ -70,7 +70,7 @@ def require_match(batches: list[Batch], experiment: Experiment, n_outcomes: int)
 
 
 def plan(experiment: Experiment, n_outcomes: int) -> list[Batch]:
-    """Depends on the whole call and on nothing else, so that no way of splitting it changes a bit."""
+    """Depends on the whole call alone, so that no way of splitting the work changes a bit."""
     groups: dict[Variant, list[int]] = defaultdict(list)
     for index, setting in enumerate(experiment.settings):
         groups[variant_of(setting, experiment, n_outcomes)].append(index)

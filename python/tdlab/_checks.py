@@ -26,6 +26,11 @@ def show(value: object) -> str:
     return reprlib.repr(value.item() if isinstance(value, np.generic) else value)
 
 
+def finite(value: Any) -> bool:
+    """Also false for an integer too large for a float."""
+    return bool(abs(value) < 2**1023 if isinstance(value, int) else math.isfinite(value))
+
+
 def real(
     name: str, value: Any, low: float = -math.inf, high: float = math.inf, *, above: bool = False
 ) -> float:
@@ -34,7 +39,7 @@ def real(
         value = value.item()
     if not isinstance(value, numbers.Real) or isinstance(value, bool):
         raise TypeError(f"{name}={show(value)} is not a number; pass one")
-    number = float(value) if -1e308 < float(min(max(value, -1e308), 1e308)) < 1e308 else math.nan
+    number = float(value) if finite(value) else math.nan
     if not low <= number <= high or (above and number == low):
         span = f"{'(' if above or low == -math.inf else '['}{low:g}, {high:g}"
         span += ")" if high == math.inf else "]"

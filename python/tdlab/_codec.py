@@ -34,7 +34,7 @@ def _describe(value: Any) -> Any:
     return {"class": type(value).__name__, "fields": fields, **custom}
 
 
-def _subclasses(base: type) -> Iterator[Any]:
+def _subclasses(base: Any) -> Iterator[Any]:
     for kind in reversed(base.__subclasses__()):  # the newest definition first
         yield from _subclasses(kind)
         yield kind
@@ -68,11 +68,11 @@ def _build(value: Any) -> Any:
     return kind(**{name: _build(field) for name, field in value["fields"].items()})
 
 
-def _matrix_parts(name: str, matrix: Matrix | None) -> dict[str, Array]:
+def _matrix_parts(name: str, matrix: Matrix) -> dict[str, Array]:
     if not sp.issparse(matrix):
         return {} if matrix is None else {name: matrix}
-    parts = {"values": matrix.data, "columns": matrix.indices, "offsets": matrix.indptr}  # type: ignore[union-attr]
-    parts["shape"] = np.array(np.shape(matrix))
+    parts = {"values": matrix.data, "columns": matrix.indices, "offsets": matrix.indptr}
+    parts["shape"] = np.array(matrix.shape)
     return {f"{name}_{part}": array for part, array in parts.items()}
 
 
@@ -135,9 +135,7 @@ def decode(
     n, states = check.whole("n_states", settings["n_states"], 1), _label(settings["states"])
     origin: MRP | Transitions
     if "log_state" in arrays:
-        origin = Transitions(
-            **{name: arrays[f"log_{name}"] for name in _LOG_COLUMNS}, states=range(n)
-        )  # type: ignore[arg-type]
+        origin = Transitions(*(arrays[f"log_{name}"] for name in _LOG_COLUMNS), states=range(n))
         origin._set(states=states)
     else:
         origin = _model(settings, arrays, states)

@@ -75,9 +75,9 @@ def _number_states(
     state: Array, next_state: Array, terminated: Array, states: Sequence[Any] | None
 ) -> dict[str, Any]:
     n, both = len(state), [state, next_state]
-    if states is None and all(x.dtype.kind in "iu" for x in both):
-        if all(x.min(initial=0) >= 0 and x.max(initial=0) < _LARGEST_NUMBER for x in both):
-            return {"state": state.astype(np.int64), "next_state": next_state.astype(np.int64)}
+    numbered = states is None and all(x.dtype.kind in "iu" and x.size for x in both)
+    if numbered and all(x.min() >= 0 and x.max() < _LARGEST_NUMBER for x in both):
+        return {"state": state.astype(np.int64), "next_state": next_state.astype(np.int64)}
     import pandas as pd
 
     alike = state.dtype.kind == next_state.dtype.kind

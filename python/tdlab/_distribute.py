@@ -39,7 +39,7 @@ def _work(shared: Any, piece: Piece, stretch: Stretch, threads: int) -> Outcome 
         return None
     # A scheduler may run a task again, so its input must stay as it was.
     outcomes = engine.advance([piece._replace(records=copied(piece.records))], stretch, threads)
-    return outcomes[0]  # type: ignore[no-any-return]
+    return outcomes[0]
 
 
 def _cut(pieces: Sequence[Piece], tasks: int) -> list[tuple[int, Piece]]:
@@ -66,14 +66,14 @@ def _share(executor: Any, engine: Engine) -> Iterator[tuple[Callable[..., Any], 
         import cloudpickle
         import dask
 
-        # A task, not a scatter: the scheduler can then give it to a worker that replaces a dead one.
+        # A task, not a scatter: the scheduler can then give it to a dead worker's replacement.
         with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 TB"}):
             submit = functools.partial(executor.submit, pure=False)
             shared = submit(pickle.loads, cloudpickle.dumps(engine))
             yield submit, shared, sum(executor.nthreads().values()) or 32
         return
     remedy = "a concurrent.futures.Executor or a Dask Client"
-    check.instance("executor", executor, concurrent.futures.Executor, remedy)  # type: ignore[type-abstract]
+    check.instance("executor", executor, concurrent.futures.Executor, remedy)
     workers = getattr(executor, "_max_workers", os.cpu_count() or 1)
     if isinstance(executor, concurrent.futures.ThreadPoolExecutor):
         yield executor.submit, engine, workers

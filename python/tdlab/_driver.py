@@ -1,4 +1,4 @@
-"""Runs an experiment to its horizon: here or on an executor, showing progress, saving on the way."""
+"""Runs an experiment to its horizon, here or on an executor, with progress and periodic saves."""
 
 import contextlib
 import sys
@@ -19,7 +19,8 @@ from .problem import Problem
 def _bar(total: int, wanted: bool | None) -> Iterator[Callable[[float], None]]:
     """Gives a function that shows how far the work is. Unasked, it waits for a person and 2 s."""
     watched = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
-    began, bars = time.monotonic(), []
+    began = time.monotonic()
+    bars: list[Any] = []
 
     def show(done: float) -> None:
         if not bars and (wanted or (wanted is None and watched and time.monotonic() > began + 2)):

@@ -61,7 +61,8 @@ class Experiment:
         """The same experiment with a new horizon. What was recorded so far stays."""
         if horizon < done:
             raise ValueError(
-                f"{self.unit}s={horizon:,} is less than the {done:,} already done; pass the new total"
+                f"{self.unit}s={horizon:,} is less than the {done:,} already done; "
+                "pass the new total"
             )
         if self.depends_on_horizon and horizon != self.horizon:
             raise ValueError(
@@ -111,7 +112,8 @@ class Experiment:
         mrp, remedy = self.problem.mrp, "pass steps= instead"
         if not mrp.is_episodic:
             raise ValueError(
-                f"episodes={self.horizon} needs a model with `terminal` states and a `start`; {remedy}"
+                f"episodes={self.horizon} needs a model with `terminal` states and a `start`; "
+                f"{remedy}"
             )
         if self.sampling == "iid":
             raise ValueError(
@@ -124,7 +126,8 @@ class Experiment:
         if (traps := mrp._endless_states).size:
             raise ValueError(
                 f"episodes={self.horizon} might never finish: no episode ends from the states "
-                f"{check.show(traps.tolist())}; list them in `terminal`, change the policy, or {remedy}"
+                f"{check.show(traps.tolist())}; list them in `terminal`, change the policy, "
+                f"or {remedy}"
             )
 
 
@@ -143,7 +146,7 @@ def read_horizon(steps: Any, episodes: Any) -> tuple[str, int]:
 
 
 def read_checkpoints(checkpoints: Any, horizon: int, metrics: tuple[str, ...]) -> Array:
-    """By default 0, ten per decade, and the horizon. With no metrics they only look for divergence."""
+    """By default 0, ten per decade, and the horizon. With no metrics, the grid starts at 1000."""
     if checkpoints is None:
         grid = np.round(10 ** (np.arange(0 if metrics else 30, 183) / 10)).astype(np.int64)
         return np.unique(np.concatenate([[0], grid[grid < horizon], [horizon]]))

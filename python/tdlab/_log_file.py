@@ -56,7 +56,8 @@ def _number_parser(name: str, column: pd.Series) -> Callable[[str], float]:
     pointed = len(commas) > 0 and column.str.contains(".", regex=False).any()
     if len(commas) and (pointed or commas.str.fullmatch(r"[+-]?[1-9]\d{0,2},\d{3}").all()):
         raise ValueError(
-            f"line {commas.index[0]}: {name} is {commas.iloc[0]!r}, whose comma could mark decimals "
+            f"line {commas.index[0]}: {name} is {commas.iloc[0]!r}, "
+            "whose comma could mark decimals "
             "or thousands; write numbers with a decimal point and no thousands mark"
         )
 

@@ -110,7 +110,7 @@ def _sparse_row(features: Any, state: Any) -> Any:
 
 
 def _array_cutter(lengths: tuple[int, ...]) -> Any:
-    """A function that cuts memory into a tuple of arrays; a length of 0 means that of the weights."""
+    """A function that cuts memory into a tuple of arrays. A length of 0 means the weights'."""
     if not lengths:
         return numba.njit(lambda address, n_features: ())
     length, rest = lengths[0], _array_cutter(lengths[1:])

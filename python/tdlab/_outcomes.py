@@ -110,7 +110,7 @@ class Outcomes:
         )
 
     def table(self, gamma: float, restart: int | None = None) -> _core.Table:
-        """With `restart`, episodes end straight into that state, which spares the sampler a draw."""
+        """With `restart`, episodes end straight into that state, which spares a draw."""
         terminated = compact(self.terminated)
         next_state = self.next_state
         if restart is not None:

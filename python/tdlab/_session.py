@@ -113,8 +113,10 @@ class Session:
         for outcome, kernel in zip(outcomes, self.kernels, strict=True):
             fields = _batches.named(outcome.records, kernel)
             diverged.append(fields["diverged_at"][:, : outcome.rates.shape[1]])
-            as_is = outcome.weights is None
-            weights.append(fields["weights"][:, None, :n_features] if as_is else outcome.weights)
+            if outcome.weights is None:
+                weights.append(fields["weights"][:, None, :n_features])
+            else:
+                weights.append(outcome.weights)
         diverged_at, rates = (
             self._by_setting(diverged).copy(),
             self._by_setting([o.rates for o in outcomes]),

@@ -95,7 +95,8 @@ def _open(path: Place) -> xr.Dataset:
             raise
         except Exception as error:  # HDF5 reports damage through many types
             raise ValueError(
-                f"{path} is truncated, damaged or not a tdlab result file ({check.show(str(error))}); "
+                f"{path} is truncated, damaged or not a tdlab result "
+                f"file ({check.show(str(error))}); "
                 "use another path or a backup"
             ) from None
     version = data.attrs.get("tdlab_format_version")
@@ -119,7 +120,7 @@ def _progress(
 ) -> Progress:
     done = check.whole("done", settings["done"], 0, experiment.horizon)
     rows = math.prod(experiment.shape), experiment.runs
-    scores = np.empty((*rows, len(experiment.metrics), np.sum(experiment.checkpoints <= done)))
+    scores = np.empty((*rows, len(experiment.metrics), int(np.sum(experiment.checkpoints <= done))))
     for index, metric in enumerate(experiment.metrics):
         scores[:, :, index] = arrays[metric].reshape(*rows, scores.shape[-1])
     batches, layouts = [], []
@@ -160,16 +161,19 @@ def load_same(path: Place, wanted: Experiment) -> tuple[Experiment, Progress]:
         {**settings, **arrays} for settings, arrays in map(_codec.encode, (wanted, saved))
     )
     for name in ours | theirs:
-        a, b = ours.get(name), theirs.get(name)
-        if not (np.array_equal(a, b) if isinstance(a, np.ndarray) else _json(a) == _json(b)):  # type: ignore[arg-type]
+        a: Any = ours.get(name)
+        b: Any = theirs.get(name)
+        arrays = isinstance(a, np.ndarray) and isinstance(b, np.ndarray)
+        if not (np.array_equal(a, b) if arrays else _json(a) == _json(b)):
             break
     else:
         name = "checkpoints"
         past = [x.checkpoints[x.checkpoints <= progress.done] for x in (wanted, saved)]
-        if np.isin(*past).all():
+        if np.isin(past[0], past[1]).all():
             extended = saved.extended(progress.done, wanted.horizon, wanted.checkpoints)
             return dataclasses.replace(wanted, checkpoints=extended.checkpoints), progress
     raise ValueError(
-        f"save_to={os.fspath(path)!r} holds another experiment, which differs in {name}. It was left "
+        f"save_to={os.fspath(path)!r} holds another experiment, which differs in {name}. "
+        "It was left "
         "as it is; choose another path, or delete that file"
     )

@@ -146,7 +146,7 @@ class MarkovChain(Immutable):
         solver = _linear.factor(moves[:, others], moves[:, mu.argmax()])
         green[np.ix_(others, others)] = solver.solve(np.eye(n - 1))
         green -= mu @ green
-        return green - np.outer(green.sum(axis=1), mu)
+        return np.asarray(green - np.outer(green.sum(axis=1), mu))
 
     @cached_property
     def spectral_gap(self) -> float:

@@ -227,7 +227,7 @@ class GTD2(Learner):
 
 @dataclass(frozen=True)
 class TDC(Learner):
-    """TDC, or GTD(lambda). `regularization=1` with `beta=alpha` is TDRC (Ghiassian et al., 2020)."""
+    """TDC, or GTD(lambda). `regularization=1` with `beta=alpha` is TDRC."""
 
     alpha: StepSize
     beta: Number

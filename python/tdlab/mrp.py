@@ -195,7 +195,7 @@ class MRP(Model):
 
     @cached_property
     def differential_values(self) -> Array:
-        """The values of the average-reward setting, with mean 0 under the target's stationary law."""
+        """The values of the average-reward setting, with mean 0 under the target's own mu."""
         if self.is_episodic:
             raise ValueError("differential values need a continuing task; this one has episodes")
         law = MarkovChain(self._outcomes.matrix(self._target_probability)).stationary

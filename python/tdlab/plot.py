@@ -41,7 +41,7 @@ def _final(result: Result, metric: str | None, over: str) -> xr.DataArray:
     time = errors.dims[-1]
     if check.choice("over", over, ("last", "mean")) == "last":
         return errors.isel({time: -1}, drop=True)
-    return errors.isel({time: errors[time].to_numpy() > 0}).mean(time)
+    return errors.isel({time: errors[time].to_numpy() > 0}).mean([time])
 
 
 def _settings(
@@ -112,7 +112,7 @@ def learning_curves(
     errors = _errors(result, metric)
     experiment, (*fields, _, unit) = result._experiment, errors.dims
     times, overlays = errors[unit].to_numpy(), {}
-    conditions = {
+    conditions: dict[str, Any] = {
         "initial": experiment.initial,
         "start": experiment.start,
         "sampling": experiment.sampling,
@@ -146,7 +146,7 @@ def learning_curves(
         steps = np.union1d(times, experiment.horizon)  # the horizon may set the step size
         curve = exact_errors.learning_curve(
             result.problem, result.learner, steps, str(errors.name), **conditions
-        )  # type: ignore[arg-type]
+        )
         overlays["exact"] = curve.sel(step=times), "--"
 
     ax = _axes(ax)

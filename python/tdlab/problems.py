@@ -142,7 +142,7 @@ def collision(seed: int = 0) -> Problem:
 
 
 def cycle(n_states: int = 10, bias: float = 0.8, laziness: float = 0.5, gamma: float = 0.9) -> MRP:
-    """A ring that stays put with probability `laziness`, else steps forward with probability `bias`.
+    """A ring that stays put with probability `laziness`, else goes forward with chance `bias`.
 
     It is reversible only at a bias of 0.5. The reward is (1 + cos(2 pi s / S)) / 2.
     """
@@ -150,7 +150,7 @@ def cycle(n_states: int = 10, bias: float = 0.8, laziness: float = 0.5, gamma: f
     moving, states = 1 - check.real("laziness", laziness, 0, 1), np.arange(n)[:, None]
     probability = [moving * (1 - bias), laziness, moving * bias]
     reward = (1 + np.cos(2 * np.pi * states / n)) / 2
-    return MRP._of(_outcomes(([*states, -1, 0, 1]) % n, probability, reward), gamma)
+    return MRP._of(_outcomes((states + np.arange(-1, 2)) % n, probability, reward), gamma)
 
 
 def two_clusters(n_states: int = 10, coupling: float = 0.01, gamma: float = 0.9) -> MRP:

@@ -18,7 +18,7 @@ _TAKEN = _RESULT_NAMES | {"average", "radius", "scale", "offset", "power", "trac
 
 
 def get_include() -> str:
-    """The folder with tdlab_rule.h and tdlab_rule.pxd, for a compiler's and Cython's search paths."""
+    """The folder with tdlab_rule.h and tdlab_rule.pxd, for the compilers' search paths."""
     return str(Path(__file__).parent / "include")
 
 
@@ -107,7 +107,7 @@ def numba_rule(
     The function is `step(w, t, *arrays, alpha, *parameters)`. It changes the weights `w` in place.
     `t` has `x`, `next_x`, `reward`, `discount`, `ratio`, `last`, `state` and `next_state`. Each
     argument between `t` and `alpha` is an array that starts at zero and is kept between steps; it
-    is as long as `w` unless `sizes` says otherwise. `alpha` and what follows are the class's fields.
+    is as long as `w` unless `sizes` says otherwise. `alpha` and the rest are the class's fields.
     """
     if step is None:
         return lambda f: numba_rule(f, sizes=sizes, consecutive=consecutive, on_policy=on_policy)

@@ -106,5 +106,5 @@ class Splitting(Immutable):
         return self._path(self.matrix, alpha, steps, initial)
 
     def gradient_descent(self, alpha: float, steps: int, initial: Any = None) -> Array:
-        """w <- w - alpha * gradient / 2, which has the mean path's inner products (Proposition 1)."""
+        """w <- w - alpha * gradient / 2: the mean path's counterpart in Proposition 1."""
         return self._path(self.symmetric, alpha, steps, initial)

@@ -38,7 +38,7 @@ def _is_dense(moves: Matrix) -> bool:
 
 
 def _peel(moves: Matrix, leak: Array) -> Censored | None:
-    """Eliminate unlinked states that cause no fill, if many are: lines and trees shrink to nothing."""
+    """Eliminate unlinked states that cause no fill, if there are many, as on lines and trees."""
     n = len(leak)
     if moves.data.min(initial=1) < 1e-140:  # a product of two rates could underflow
         return None

@@ -57,7 +57,7 @@ def evaluate(
     least_steps: int = 1,
     fixed_horizon: bool = False,
 ) -> Bound:
-    """`figures(setting, steps)` gives the terms, "trivial", and "total" unless that is their sum."""
+    """`figures(setting, steps)` gives the terms, "trivial", and "total" if not their sum."""
     times = check.floats("steps", steps)
     if times.ndim > 1:
         raise ValueError(f"steps has shape {times.shape}; pass a number or a list")

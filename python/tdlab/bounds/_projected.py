@@ -79,6 +79,7 @@ class _Setting:
     def corollary(self, T: Array) -> dict[str, Any]:
         """Corollary 2, or 4 with a trace."""
         root, decay = np.sqrt(T), self.mrp.gamma * self.lam
+        matches: Any
         if isinstance(self.alpha, InverseSqrtHorizon):
             matches = abs(check.real("scale", self.alpha.scale) - 1) <= SLACK
         else:
@@ -216,7 +217,7 @@ def mean_adjusted(
         mrp, mu = s.mrp, s.mrp.stationary
 
         def spread(z: Array) -> float:
-            return mrp.chain.d_norm(z - mu @ z)
+            return float(mrp.chain.d_norm(z - mu @ z))
 
         td = np.sqrt(sum(s.corollary(T).values()) / (s.g + mrp.gamma / mrp.chain.relaxation_time))
         misfit = spread(s.problem._basis.values(s.limit) - mrp.values)
@@ -242,7 +243,7 @@ def bhandari_constant(
     start: Any = None,
     sampling: str = "markov",
 ) -> Bound:
-    """Bhandari, Russo and Singal's Theorem 3(b): the last weights' error at a constant step size."""
+    """Bhandari, Russo and Singal's Theorem 3(b): the last weights' error, at a constant alpha."""
 
     def figures(learner: Learner, T: Array) -> dict[str, Any]:
         s = _Setting(problem, learner, initial, start, sampling)

@@ -88,13 +88,17 @@ def replay_error(axes: Any, runs: int) -> Report:
     )
     return table, [
         f"Ten states, alpha = {alpha}, {steps:,} steps from the true values, {runs} runs.",
-        f"Last iterate: slope {_slope(by_size, 'N', 'last')} in N and {_slope(by_batch, 'L', 'last')} "
+        f"Last iterate: slope {_slope(by_size, 'N', 'last')} in N "
+        f"and {_slope(by_batch, 'L', 'last')} "
         "in L. The theorems' leading terms have slope -0.50.",
         f"Averaged iterate: slope {_slope(by_size, 'N', 'averaged')} in N and "
         f"{_slope(by_batch, 'L', 'averaged')} in L. Averaging already does what replay would.",
-        f"The last iterate's error is {agreement.min():.2f} to {agreement.max():.2f} times the predicted floor.",
-        f"Theorem 3.6 is {looseness.min():.0e} to {looseness.max():.0e} times that error, and above "
-        f"the trivial bound in {(table['Theorem 3.6'] >= table['trivial']).sum()} of {len(table)} settings.",
+        f"The last iterate's error is {agreement.min():.2f} to "
+        f"{agreement.max():.2f} times the predicted floor.",
+        f"Theorem 3.6 is {looseness.min():.0e} to {looseness.max():.0e} times that error, "
+        "and above "
+        f"the trivial bound in {(table['Theorem 3.6'] >= table['trivial']).sum()} "
+        f"of {len(table)} settings.",
     ]
 
 
@@ -153,9 +157,11 @@ def splitting_identity(axes: Any, runs: int) -> Report:
     axes[1].legend(fontsize="small")
     table = pd.DataFrame(rows, columns=["lam", "largest relative gap", "slope", "skew share of A"])
     return table, [
-        f"On a biased ring (reversible: {mrp.chain.is_reversible}), the two sides differ by at most "
+        f"On a biased ring (reversible: {mrp.chain.is_reversible}), "
+        "the two sides differ by at most "
         f"{table['largest relative gap'].max():.0e} at {len(points)} random weights.",
-        f"The mean update is no gradient: up to {table['skew share of A'].max():.0%} of its matrix is skew.",
+        "The mean update is no gradient: "
+        f"up to {table['skew share of A'].max():.0%} of its matrix is skew.",
     ]
 
 
@@ -185,7 +191,8 @@ def discount_dependence(axes: Any, runs: int) -> Report:
     return table, [
         f"Slopes over the last decade, at T = {steps:,} from zero: D-norm {slopes['D-norm']}, "
         f"Dirichlet {slopes['Dirichlet']}.",
-        f"Eq. 17 itself has slope {slopes['Eq. 17']}. It shows no 1/(1-gamma), but the ball must hold "
+        f"Eq. 17 itself has slope {slopes['Eq. 17']}. It shows no 1/(1-gamma), "
+        "but the ball must hold "
         "the fixed point, whose norm grows as 1/(1-gamma).",
     ]
 
@@ -224,11 +231,14 @@ def mean_adjustment(axes: Any, runs: int) -> Report:
         {name: _slope(table[-3:], _EFFECTIVE, name) for name in table.columns[1:]},
     )
     return table, [
-        f"At gamma = {1 - 1 / end[_EFFECTIVE]:g} and T = {steps:,}, the adjustment divides the error by "
-        f"{end['plain'] / end['mean-adjusted']:.1e}, to {end['mean-adjusted'] / end['unavoidable']:.2f} "
+        f"At gamma = {1 - 1 / end[_EFFECTIVE]:g} and T = {steps:,}, "
+        "the adjustment divides the error by "
+        f"{end['plain'] / end['mean-adjusted']:.1e}, "
+        f"to {end['mean-adjusted'] / end['unavoidable']:.2f} "
         "times the unavoidable Var/(1-gamma)^2.",
         f"Slopes over the last decade: plain {slopes['plain']}, mean-adjusted "
-        f"{slopes['mean-adjusted']}, unavoidable {slopes['unavoidable']}. Both learners' errors grow; "
+        f"{slopes['mean-adjusted']}, unavoidable {slopes['unavoidable']}. "
+        "Both learners' errors grow; "
         "the gain is in the constant.",
     ]
 
@@ -260,8 +270,10 @@ def horizon_dependence(axes: Any, runs: int) -> Report:
         )
         findings.append(
             f"Corollary {number}: the bound has slope {_slope(part, 'T', 'bound')} and the error "
-            f"{_slope(part, 'T', 'measured')}. The bound is at least {(part['bound'] / part['measured']).min():.0e} "
-            f"times the error, and vacuous at {(part['bound'] >= part['trivial']).sum()} of {len(part)} horizons."
+            f"{_slope(part, 'T', 'measured')}. "
+            f"The bound is at least {(part['bound'] / part['measured']).min():.0e} "
+            f"times the error, and vacuous at {(part['bound'] >= part['trivial']).sum()} "
+            f"of {len(part)} horizons."
         )
     return table, findings
 

@@ -58,7 +58,7 @@ def _call(
 
 
 def _array(value: Any, folder: Path) -> Any:
-    """Text names a file; a list of texts, one for each action. Anything else is the array itself."""
+    """Text names a file; a list of texts, one for each action. The rest are arrays already."""
     if isinstance(value, list) and value and all(isinstance(x, str) for x in value):
         return [_array(name, folder) for name in value]
     return read_array(folder / value) if isinstance(value, str) and value != "uniform" else value

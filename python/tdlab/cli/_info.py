@@ -9,6 +9,7 @@ from .._cpus import default_threads
 def command() -> None:
     print(f"version          {version('tdlab')}")
     print(
-        f"instruction set  {_core.instruction_set()} (available: {', '.join(_core.instruction_sets())})"
+        f"instruction set  {_core.instruction_set()} (available: "
+        f"{', '.join(_core.instruction_sets())})"
     )
     print(f"threads          {default_threads()}")

@@ -48,7 +48,8 @@ def command(target: str) -> None:
         origin = result.problem if isinstance(experiment.origin, MRP) else experiment.origin
         print(f"{origin}\n{result.learner}")
         print(
-            f"{result.steps:,} of {experiment.horizon:,} {experiment.unit}s, {experiment.runs:,} runs, seed {experiment.seed}\n"
+            f"{result.steps:,} of {experiment.horizon:,} {experiment.unit}s, "
+            f"{experiment.runs:,} runs, seed {experiment.seed}\n"
         )
         print(result.summary().to_string(float_format="{:.5g}".format))
     elif target in problems.__all__:

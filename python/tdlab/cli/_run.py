@@ -3,6 +3,7 @@
 import importlib.util
 import sys
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
@@ -36,8 +37,9 @@ def command(file: Path, output: Path | None, threads: int | None) -> None:
     settings |= {} if threads is None else {"threads": threads}
     # A mistake in the last learner should show now, not after the others have run.
     unit = read_horizon(settings.get("steps"), settings.get("episodes"))[0] + "s"
+    trial: dict[str, Any] = settings | {unit: 0, "runs": 1, "checkpoints": None}
     for learner in learners.values():
-        simulate(problem, learner, **(settings | {unit: 0, "runs": 1, "checkpoints": None}))
+        simulate(problem, learner, **trial)
 
     output = output or file.with_name(f"{file.stem}-results")
     output.mkdir(parents=True, exist_ok=True)

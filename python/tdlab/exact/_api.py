@@ -40,8 +40,10 @@ def _form(problem: Problem, metric: str) -> Form:
 def _require_linear(learner: Any) -> None:
     require(isinstance(learner, TD), "td.TD", f"the learner is {learner}; simulate it instead")
     require(learner.radius is None, "no projection", f"radius={learner.radius}; simulate instead")
-    found = f"lam={learner.lam}: a trace closes no finite recursion. problem.splitting(lam).mean_path gives the mean path"
-    require(learner.lam == 0, "TD(0)", found)
+    found = f"with lam={learner.lam} no finite recursion closes"
+    require(
+        learner.lam == 0, "TD(0)", f"{found}; problem.splitting(lam).mean_path gives the mean path"
+    )
 
 
 class _Exact:
@@ -135,7 +137,7 @@ def moments(
     start: Any = None,
     sampling: str = "markov",
 ) -> xr.Dataset:
-    """The expected metric, "error", as "bias" (the metric of the "mean" weights) plus "variance"."""
+    """The expected metric, "error", as "bias" (that of the "mean" weights) plus "variance"."""
     asked = np.atleast_1d(check.wholes("checkpoints", checkpoints))
     if asked.ndim != 1 or asked.size == 0:
         raise ValueError(f"checkpoints={check.show(checkpoints)} is not a list of steps; pass one")
@@ -155,7 +157,7 @@ def learning_curve(
     start: Any = None,
     sampling: str = "markov",
 ) -> xr.DataArray:
-    """The expected metric at these steps, (sweeps..., step): the limit of `simulate`'s mean over runs."""
+    """The expected metric at these steps, (sweeps..., step): the mean over endless runs."""
     return moments(problem, learner, checkpoints, metric, initial, start, sampling)["error"].rename(
         metric
     )

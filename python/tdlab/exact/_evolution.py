@@ -57,7 +57,8 @@ def step(
     if (recursion.work + 1e6) * times[-1] > 1e12:
         raise TooLargeError(
             f"following a decaying step size for {times[-1]:,} steps is past the size limit of "
-            f"{1e12 / (recursion.work + 1e6):,.0f} for this problem; use a constant one, or simulate"
+            f"{1e12 / (recursion.work + 1e6):,.0f} for this problem; use a constant one, "
+            "or simulate"
         )
     total = np.zeros_like(read(Z))
     found, t = np.empty((len(times), 2 * len(total))), 0

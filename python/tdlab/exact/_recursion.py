@@ -2,7 +2,7 @@
 
 With x the weights' offset from the fixed point and y = (x, 1), an outcome maps y to
 (I + alpha u v') y. The moments Z[s] = E[y y' ; state s] then follow a linear recursion. For the
-averaged iterate, Z has further columns E[y S' ; s], where S sums x - `center` over the steps so far.
+averaged iterate, Z has further columns E[y S' ; s], where S sums x - `center` over past steps.
 """
 
 import numpy as np
@@ -31,7 +31,8 @@ def require_size(problem: Problem) -> None:
     n, K = problem.mrp.n_states, problem.n_features
     if n > 2000 or n * (K + 1) ** 2 > 600_000:
         raise TooLargeError(
-            f"{n:,} states with {K:,} weights is past the size limit of exact errors: 2,000 states, "
+            f"{n:,} states with {K:,} weights is past the size limit of exact errors: "
+            "2,000 states, "
             "and states * (weights + 1)^2 at most 600,000; simulate instead"
         )
 
@@ -45,7 +46,8 @@ class Recursion:
         n, first = len(states), first_law.toarray()[0]
         if first[mrp.stationary == 0].any():
             raise ValueError(
-                "start includes a transient state, which exact errors do not cover; start in the closed class"
+                "start includes a transient state, which exact errors do not cover; "
+                "start in the closed class"
             )
         # Only the weights' part in this span ever moves.
         self.span = (
@@ -100,7 +102,8 @@ class Recursion:
 
     def start(self, offset: Array, average: bool) -> Array:
         y = np.append(self.span.T @ offset / self.unit, 1)
-        return self.first[:, None, None] * np.outer(y, np.append(y, np.zeros(average * self.rank)))
+        square = np.outer(y, np.pad(y, (0, average * self.rank)))
+        return np.asarray(self.first[:, None, None] * square)
 
     def symmetrized(self, Z: Array) -> Array:
         """Rounding adds an antisymmetric part, which `change` would never damp."""
@@ -111,10 +114,10 @@ class Recursion:
     def change(self, Z: Array, alpha: float, center: Array) -> Array:
         """The next step's moments minus these."""
         n, Y = len(Z), self.rank + 1
-        added = 0.0
+        added: Array | float = 0.0
         if Z.shape[2] > Y:
-            added = np.zeros(Z.shape)
-            added[..., Y:] = Z[..., : Y - 1] - Z[..., Y - 1 : Y] * center
+            terms = Z[..., : Y - 1] - Z[..., Y - 1 : Y] * center
+            added = np.concatenate([np.zeros((n, Y, Y)), terms], axis=2)
             Z = Z + added
         errors = self._v @ Z
         errors[..., :Y] += (
