@@ -19,7 +19,7 @@ for name, learner in figures.items():
     )
     errors = result["rms"].mean(["run", "episode"]).to_series()
     best[name] = errors.min()
-    print(f"Figure {name}: {errors.min():.3f} at {errors.index.names} = {errors.idxmin()}")
+    print(f"Figure {name}, the best setting:", errors.nsmallest(1).to_string(), sep="\n")
 
     ax = td.plot.sensitivity(result, "alpha", over="mean")
     ax.set(yscale="linear", ylim=(0.25, 0.55), title=f"Figure {name}: {type(learner).__name__}")

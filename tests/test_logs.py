@@ -41,6 +41,7 @@ def test_files_as_people_save_them(name, tmp_path):
         (CLEAN.replace("-1.25", '"1,250"').encode(), "thousands"),
         (CLEAN.replace("0.5", "0,5").encode(), "line 2"),
         (CLEAN.replace(",007", ",").encode(), "next_state.* is missing"),
+        (CLEAN.replace("\nb", "\nB").encode(), "letter case"),
         (CLEAN.encode("utf-16"), "UTF-8"),
     ],
 )

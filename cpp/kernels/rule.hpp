@@ -1,10 +1,11 @@
 // All that a rule's file includes. A rule is a struct, templated on Real (one setting or eight):
 //
-//   static constexpr Needs kNeeds;                 what to compile for it
-//   void fields(auto& field, const Setup&);        its parameters and state, by name
-//   void step(auto& memory, const auto& t, Real delta, Real alpha, const auto& outcomes);
+//   static constexpr Needs kNeeds;              what to compile for it
+//   void fields(auto& field, const Setup&);     its parameters and state, by name
+//   void update(auto& memory, const auto& t, Real delta, Real alpha, const auto& outcomes);
 //
-// and, if it needs them: start(key), observe(id) with warmup(setup), cost(setup), reward_rate().
+// If it needs more from the old weights than the TD error, `read(memory, t)` returns what replaces
+// `delta`. It may also have start(key), observe(id) with warmup(setup), cost(setup), reward_rate().
 // Its file defines `Kernel kernel_<file name>(const Setup&)`, usually as `select<Rule>(setup)`.
 #pragma once
 

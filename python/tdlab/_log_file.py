@@ -4,6 +4,7 @@ import csv
 import itertools
 import os
 import re
+import unicodedata
 from collections.abc import Callable
 from typing import Any
 
@@ -70,7 +71,28 @@ def _number_parser(name: str, column: pd.Series) -> Callable[[str], float]:
     return parse
 
 
-def _read(path: str | os.PathLike[str]) -> dict[str, Any]:
+def _label_parser(texts: set[str], listed: bool) -> Callable[[str], Any]:
+    """States are numbers only if all are, so "007" and "NA" stay what they were."""
+    labels = {unicodedata.normalize("NFC", text.strip()) for text in texts} - {""}
+    numbered = all(_INTEGER.fullmatch(label) for label in labels)
+    spellings: dict[str, str] = {}
+    for label in sorted(labels):
+        twin = spellings.setdefault(unicodedata.normalize("NFKC", label).casefold(), label)
+        if twin != label and not listed:
+            raise ValueError(
+                f"the states {twin!r} and {label!r} differ only in letter case or form; spell "
+                "them alike, or if they are two states, list all in states="
+            )
+
+    def parse(text: str) -> Any:
+        if not text:
+            return None
+        return int(re.split("[.,]", text)[0]) if numbered else unicodedata.normalize("NFC", text)
+
+    return parse
+
+
+def _read(path: str | os.PathLike[str], listed: bool) -> dict[str, Any]:
     skipped, separator, header = _find_header(path)
     places = _columns.places([name.strip() for name in header])
     table = pd.read_csv(
@@ -90,13 +112,9 @@ def _read(path: str | os.PathLike[str]) -> dict[str, Any]:
     suspects = table[table["reward"] == ""]
     table = table.drop(suspects.index[(suspects.map(str.strip) == "").all(axis=1)])
 
-    # States are numbers only if all are, so "007" and "NA" stay what they were.
-    texts = {text.strip() for name in ("state", "next_state") for text in table[name].unique()}
-    numbered = all(_INTEGER.fullmatch(text) for text in texts - {""})
-
-    def label(text: str) -> Any:
-        return None if not text else int(re.split("[.,]", text)[0]) if numbered else text
-
+    if table.empty:
+        raise ValueError("there is a header but no transitions under it")
+    label = _label_parser({*table["state"].unique(), *table["next_state"].unique()}, listed)
     columns = {}
     for name in places:
         column = table[name]
@@ -108,12 +126,16 @@ def _read(path: str | os.PathLike[str]) -> dict[str, Any]:
         else:
             numbers = _convert(name, column, _number_parser(name, column), "a finite number")
             columns[name] = numbers.astype(float)
+    for name, excused in ("state", False), ("next_state", columns.get("terminated", False)):
+        if (missing := pd.isna(columns[name]) & np.logical_not(excused)).any():
+            raise ValueError(f"line {table.index[missing][0]}: {name} is missing; write a label")
     return columns
 
 
-def read_columns(path: str | os.PathLike[str]) -> dict[str, Any]:
+def read_columns(path: str | os.PathLike[str], listed: bool) -> dict[str, Any]:
+    """`listed` says that the caller names the states, so look-alikes are meant."""
     try:
-        return _read(path)
+        return _read(path, listed)
     except UnicodeDecodeError as error:
         raise ValueError(
             f"{path} is not UTF-8 text ({error.reason}); save it as CSV UTF-8"

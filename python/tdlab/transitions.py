@@ -90,7 +90,7 @@ class Transitions(Immutable):
         """
         from ._log_file import read_columns
 
-        return cls(**read_columns(path), gamma=gamma, states=states)
+        return cls(**read_columns(path, states is not None), gamma=gamma, states=states)
 
     @classmethod
     def _of(cls, **columns: Any) -> "Transitions":
