@@ -47,7 +47,11 @@ def _entry(name: str, thing: Any) -> str:
 
 def page() -> str:
     named = {name: getattr(td, name) for name in td.__all__}
-    parts = ["# API reference", "Written by `python docs/make_api.py` from the docstrings.", "## tdlab"]
+    parts = [
+        "# API reference",
+        "Written by `python docs/make_api.py` from the docstrings.",
+        "## tdlab",
+    ]
     parts += [_entry(f"td.{name}", x) for name, x in named.items() if not inspect.ismodule(x)]
     for name, module in named.items():
         if inspect.ismodule(module):

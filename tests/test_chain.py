@@ -169,6 +169,13 @@ def test_analysis_matches_the_definitions(n, seed):
     assert chain.pairs.mixing_time() == chain.mixing_time() + 1
 
 
+@pytest.mark.parametrize(("n", "p"), [(100, 0.1), (400, 0.1), (300, 0.4), (300, 0.5)])
+def test_gaps_of_a_drifting_line(n, p):
+    chain = td.MarkovChain(birth_death(np.full(n - 1, p), np.full(n - 1, 1 - p))[0])
+    gap = 1 - 2 * np.sqrt(p * (1 - p)) * np.cos(np.pi / n)
+    assert_allclose([chain.spectral_gap, 1 / chain.relaxation_time], gap, rtol=1e-9)
+
+
 def test_structure():
     chain = td.MarkovChain([[0, 1, 0, 0], [1, 0, 0, 0], [0.5, 0, 0, 0.5], [0, 0, 0, 1]])
     assert [list(states) for states in chain.closed_classes] == [[0, 1], [3]]
@@ -183,6 +190,7 @@ FORMS = {
     "big-endian": P3.astype(">f4"),
     "shuffled frame": pd.DataFrame(P3, list("abc"), list("abc"))[list("cab")],
     "shuffled numbered frame": pd.DataFrame(P3, columns=list("012"))[list("201")],
+    "frame with float labels": pd.DataFrame(P3, columns=[0.0, 1.0, 2.0])[[2.0, 0.0, 1.0]],
     "duplicates and zeros": sp.csr_matrix(
         ([0.25, 0.5, 0.25, 0, 0.75, 0.25, 1], [1, 0, 1, 2, 2, 1, 0], [0, 4, 6, 7])
     ),

@@ -2,6 +2,8 @@
 
 import re
 import runpy
+import subprocess
+import sys
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -77,7 +79,7 @@ def test_bairds_divergence():
     assert curves["TDC"][-1] < curves["TDC"][0] / 100
 
 
-def test_the_numba_example_prints_the_built_in_rules_table(capsys):
-    example("numba_rule.py")
-    lines = capsys.readouterr().out.splitlines()
+def test_the_numba_example_prints_the_built_in_rules_table():
+    lines = subprocess.check_output([sys.executable, EXAMPLES / "numba_rule.py"]).splitlines()
+    assert len(lines) == 10
     assert lines[:5] == lines[5:]

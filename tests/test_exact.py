@@ -134,3 +134,27 @@ def test_the_replay_floor_is_a_marked_approximation(size, batch):
 def test_what_is_out_of_reach_is_refused(problem, learner, metric, cause):
     with pytest.raises(ValueError, match=cause):
         learning_curve(problem, learner, [10], metric)
+
+
+SLOW = {
+    "one tiny feature": (td.Problem(GARNET, td.features.gaussian(6, 2) * [1, 1e-9]), 0.1),
+    "one small feature": (td.Problem(GARNET, td.features.gaussian(6, 2) * [1, 1e-3]), 0.1),
+    "tiny features, huge steps": (td.Problem(GARNET, td.features.gaussian(6, 2) * 1e-9), 1e17),
+    "a rare state": (td.MRP([[1, 1e-20], [0.5, 0.5]], [1, 0], 0.9), 0.001),
+    "weak coupling": (td.problems.two_clusters(4, 1e-13), 0.01),
+    "gamma next to 1": (td.problems.cycle(4, gamma=1 - 1e-12), 0.01),
+}
+
+
+@pytest.mark.parametrize("average", [False, True])
+@pytest.mark.parametrize("name", SLOW)
+def test_rates_of_very_different_sizes(name, average, monkeypatch):
+    (problem, alpha), steps = SLOW[name], [1000, 5000]
+    leaps = learning_curve(problem, td.TD(alpha, average=average), steps)
+    monkeypatch.setattr(_evolution, "NEAR", 5000)
+    assert_allclose(leaps, learning_curve(problem, td.TD(alpha, average=average), steps), rtol=1e-6)
+
+
+def test_a_floor_too_slow_to_find_is_not_called_divergence():
+    with pytest.raises(td.AccuracyError, match="learning_curve"):
+        error_floor(SLOW["a rare state"][0], td.TD(0.1))

@@ -95,13 +95,22 @@ def test_breaks_and_time_limits_end_traces_but_still_bootstrap(learner, features
 
 def test_each_buffer_size_reads_the_whole_log():
     log = td.sample(td.problems.cycle(6), 100)
-    swept = td.fit(log, td.ReplayTD(0.1, td.sweep([5, 60]), 3))
+    alpha = td.schedules.InverseSqrtHorizon()
+    swept = td.fit(log, td.ReplayTD(alpha, td.sweep([5, 60]), 3))
     for size in (5, 60):
         assert_array_equal(
-            swept.weights.sel(buffer_size=size), td.fit(log, td.ReplayTD(0.1, size, 3)).weights
+            swept.weights.sel(buffer_size=size), td.fit(log, td.ReplayTD(alpha, size, 3)).weights
         )
     with pytest.raises(ValueError, match="buffer_size=100"):
         td.fit(log, td.ReplayTD(0.1, 100, 3))
+
+
+def test_a_frame_of_features_is_matched_to_numbered_states():
+    log = td.Transitions([1, 2], [1, 0], [2, 1], gamma=0.5)
+    features = pd.DataFrame(np.eye(3), index=[2, 1, 3])
+    assert_allclose(td.fit(log, td.LSTD(), features=features).weights[0], [2 / 3, 4 / 3, 0])
+    with pytest.raises(ValueError, match="lacks the state 1"):
+        td.fit(log, td.LSTD(), features=features.drop(1))
 
 
 def test_mean_adjustment_on_a_log_uses_its_visits():

@@ -41,6 +41,13 @@ def test_a_bound_is_drawn_only_over_what_it_bounds(ax):
         td.plot.learning_curves(result, "msve", bound=td.bounds.replay_final, ax=ax)
 
 
+def test_a_ready_bound_is_matched_by_setting_and_step(ax):
+    result = td.simulate(MRP, td.ReplayTD(0.1, td.sweep([1, 100]), 4), 1000, metrics="sse")
+    bound = td.bounds.replay_final(MRP, td.ReplayTD(0.1, td.sweep([100, 1]), 4), 10)
+    td.plot.learning_curves(result, bound=bound, ax=ax)
+    assert_allclose(line(ax, "Theorem").get_xydata(), [[10, bound.total.sel(buffer_size=1)]])
+
+
 def test_a_corollary_is_drawn_at_its_horizon(ax):
     result = td.simulate(MRP, td.TD(0.1, radius=20, average=True), 100, metrics="splitting")
     td.plot.learning_curves(result, bound=td.bounds.projected_td, ax=ax)

@@ -2,6 +2,7 @@
 
 import dataclasses
 
+import numba
 import pytest
 
 import tdlab as td
@@ -63,11 +64,12 @@ def test_saved_results_find_their_rule_again(learner, tmp_path):
     assert_same(td.load(tmp_path / "a.nc").resume(200), td.simulate(MRP, learner, 200))
 
 
-def test_an_edited_rule_is_another_experiment(tmp_path):
-    td.simulate(
-        MRP, numba_rule(lambda w, t, alpha: add(w, 1.0, t.x))(0.1), 5, save_to=tmp_path / "a.nc"
-    )
+def test_a_rule_with_an_edited_helper_is_another_experiment(tmp_path):
+    def rule(factor):
+        helper = numba.njit(lambda x: factor * x)
+        return numba_rule(lambda w, t, alpha, n=-0.5: add(w, helper(n), t.x))(0.1)
+
+    for _ in range(2):
+        td.simulate(MRP, rule(1.0), 5, save_to=tmp_path / "a.nc")
     with pytest.raises(ValueError, match="another experiment"):
-        td.simulate(
-            MRP, numba_rule(lambda w, t, alpha: add(w, 2.0, t.x))(0.1), 5, save_to=tmp_path / "a.nc"
-        )
+        td.simulate(MRP, rule(2.0), 5, save_to=tmp_path / "a.nc")

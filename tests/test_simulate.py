@@ -106,6 +106,12 @@ def test_progress_shows_only_when_asked_or_watched(capsys):
     assert "100%" in capsys.readouterr().err
 
 
+def test_the_summary_is_final_whatever_the_checkpoints():
+    early = td.simulate(MRP, td.TD(0.1), 1000, runs=3, checkpoints=[0, 10])
+    assert early["msve"].step.values.tolist() == [0, 10]
+    assert early.summary().equals(td.simulate(MRP, td.TD(0.1), 1000, runs=3).summary())
+
+
 def test_checkpoints_count_episodes():
     walk = td.problems.random_walk(5)
     result = td.simulate(

@@ -82,7 +82,7 @@ def test_the_same_call_carries_on_and_no_other_does(tmp_path):
     saved = path.read_bytes()
     others = [
         {"seed": 1}, {"runs": 2}, {"initial": 1}, {"start": 0}, {"metrics": ["sse"]},
-        {"checkpoints": [7]}, {"steps": 200}, {"learner": td.TD(0.1, 0.6)},
+        {"checkpoints": [5, 300]}, {"steps": 200}, {"learner": td.TD(0.1, 0.6)},
         {"problem": td.problems.cycle(6, bias=0.81)}, {"problem": td.Problem(MRP, np.eye(6))},
     ]  # fmt: skip
     for change in others:

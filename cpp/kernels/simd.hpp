@@ -13,8 +13,13 @@
 
 #include "core/types.hpp"
 
-#define TDLAB_INLINE [[gnu::always_inline]] inline
+// Unoptimised builds skip the forced inlining, which would make sanitized ones take many minutes.
+#ifdef __OPTIMIZE__
 #define TDLAB_LAMBDA __attribute__((always_inline))
+#else
+#define TDLAB_LAMBDA
+#endif
+#define TDLAB_INLINE TDLAB_LAMBDA inline
 #define TDLAB_UNROLL _Pragma("GCC unroll 16")
 
 namespace tdlab::TDLAB_TARGET {

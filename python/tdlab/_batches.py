@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from . import _core, schedules
+from . import _core
 from ._basis import Basis
 from ._checks import Array
 from ._experiment import Experiment
@@ -51,7 +51,7 @@ def _fewest_for_lanes(basis: Basis) -> int:
 
 def variant_of(setting: Learner, experiment: Experiment, n_outcomes: int) -> Variant:
     rule = setting._rule(n_outcomes, experiment.basis.n_features)
-    schedule = schedules.resolve(getattr(setting, "alpha", 0.0), experiment.horizon)[1]
+    schedule = experiment.step_size(setting)[1]
     traced, average, projected = setting._switches()
     return Variant(rule.name, schedule, rule.sizes, False, traced, average or projected, average)
 
@@ -108,7 +108,7 @@ def new_records(experiment: Experiment, batch: Batch, kernel: _core.Kernel) -> A
     parameters: dict[str, list[Any]] = defaultdict(list)
     for index in batch.settings.flat:
         setting = experiment.settings[index]
-        alpha = schedules.resolve(getattr(setting, "alpha", 0.0), experiment.horizon)[0]
+        alpha = experiment.step_size(setting)[0]
         for name, value in (setting._parameters() | {"alpha": alpha}).items():
             parameters[name].append(value)
     for name in parameters.keys() & fields.keys():

@@ -14,7 +14,7 @@ from ._checks import Array, Matrix
 from .learners import Learner
 from .mrp import MRP
 from .problem import Problem
-from .schedules import InverseSqrtHorizon, VisitCount
+from .schedules import InverseSqrtHorizon, VisitCount, resolve
 from .transitions import Transitions
 
 
@@ -56,6 +56,13 @@ class Experiment:
         if not isinstance(self.origin, MRP):
             raise ValueError("a fitted log has no model; its empirical one is transitions.to_mrp()")
         return Problem._of(self.origin, self.basis)
+
+    def step_size(self, setting: Learner) -> tuple[float, tuple[float, float, bool]]:
+        """On a log, a setting's horizon is what is left after its buffer has filled."""
+        horizon = self.horizon
+        if isinstance(self.origin, Transitions):
+            horizon = len(self.origin) - setting._number("buffer_size")
+        return resolve(getattr(setting, "alpha", 0.0), horizon)
 
     def extended(self, done: int, horizon: int, checkpoints: Array) -> "Experiment":
         """The same experiment with a new horizon. What was recorded so far stays."""

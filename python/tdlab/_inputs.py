@@ -18,21 +18,26 @@ def is_pandas(value: Any, kind: str = "DataFrame") -> bool:
     return pandas is not None and isinstance(value, getattr(pandas, kind))
 
 
+def label_key(label: Any) -> str:
+    """1, 1.0 and "1" name the same state, as they would in a CSV header."""
+    return str(label).removesuffix(".0")
+
+
 def labels_of(P: Any) -> Labels:
     """A DataFrame's states: its index, or its columns if only they are named."""
     if not is_pandas(P):
         return None
-    numbered = list(map(str, range(len(P))))
-    unnamed = list(map(str, P.index)) == numbered
+    numbered = list(map(label_key, range(len(P))))
+    unnamed = list(map(label_key, P.index)) == numbered
     if not unnamed:
         return tuple(P.index.tolist())
-    return None if set(map(str, P.columns)) == set(numbered) else tuple(P.columns.tolist())
+    return None if set(map(label_key, P.columns)) == set(numbered) else tuple(P.columns.tolist())
 
 
 def _order(name: str, axis: Any, labels: Labels) -> Any:
-    """Where each state stands on a pandas axis. Text matches numbers, as in a CSV header."""
-    wanted = list(map(str, labels or range(len(axis))))
-    places = {str(label): place for place, label in enumerate(axis)}
+    """Where each state stands on a pandas axis."""
+    wanted = list(map(label_key, labels or range(len(axis))))
+    places = {label_key(label): place for place, label in enumerate(axis)}
     if len(places) == len(axis) == len(wanted) and places.keys() == set(wanted):
         return [places[label] for label in wanted]
     if len(places) == len(axis) and (labels is None or list(axis) == list(range(len(axis)))):

@@ -13,6 +13,7 @@ from ._checks import Array
 class Progress:
     done: int  # steps or episodes
     scores: Array  # (settings, runs, metrics, checkpoints so far)
+    final: Array  # (settings, runs, metrics), at `done`, whether or not that is a checkpoint
     weights: Array  # (settings, runs, features)
     rates: Array  # (settings, runs)
     diverged_at: Array  # (settings, runs)

@@ -90,11 +90,11 @@ class Session:
             pieces.append(Piece(batch.variant, records, form_of))
         times = experiment.checkpoints
         due = times[(times > (before.done if before else -1)) & (times <= stop)]
-        outcomes = run(pieces, Stretch(stop, experiment.unit == "episode", due))
+        outcomes = run(pieces, Stretch(stop, experiment.unit == "episode", np.union1d(due, stop)))
         now = self._collect(outcomes, stop)
-        if before:
-            now = dataclasses.replace(now, scores=np.concatenate([before.scores, now.scores], -1))
-        return now
+        scores = now.scores[..., : len(due)]
+        scores = np.concatenate([before.scores, scores], -1) if before else scores
+        return dataclasses.replace(now, scores=scores)
 
     def _by_setting(self, parts: Sequence[Array]) -> Array:
         """From each batch's (units, lanes, ...) to (settings, runs, ...)."""
@@ -121,16 +121,18 @@ class Session:
             self._by_setting(diverged).copy(),
             self._by_setting([o.rates for o in outcomes]),
         )
-        final = self._by_setting(weights)
+        estimates = self._by_setting(weights)
         if (lost := ~np.isnan(diverged_at)).any():
-            final[lost] = rates[lost] = np.inf
+            estimates[lost] = rates[lost] = np.inf
             # Report a checkpoint, wherever the work happened to pause.
             times = np.append(self.experiment.checkpoints, self.experiment.horizon)
             diverged_at[lost] = times[np.searchsorted(times, diverged_at[lost])]
+        scores = self._by_setting([outcome.scores for outcome in outcomes])
         return Progress(
             stop,
-            self._by_setting([outcome.scores for outcome in outcomes]),
-            final,
+            scores,
+            scores[..., -1],
+            estimates,
             rates,
             diverged_at,
             self.batches,

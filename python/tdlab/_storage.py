@@ -18,7 +18,7 @@ from . import _codec
 from ._batches import Batch, Variant
 from ._checks import Array
 from ._dataset import dataset
-from ._experiment import Experiment
+from ._experiment import Experiment, read_checkpoints
 from ._progress import Progress
 
 FORMAT_VERSION = 1
@@ -72,7 +72,7 @@ def _write(path: Place, content: Any) -> None:
 
 def save(path: Place, experiment: Experiment, progress: Progress) -> None:
     identity, arrays = _codec.encode(experiment)
-    arrays["planned_checkpoints"] = experiment.checkpoints
+    arrays |= {"planned_checkpoints": experiment.checkpoints, "final_errors": progress.final}
     arrays |= {f"learner_state_{i}": records for i, records in enumerate(progress.records)}
     batches = [
         {**batch.variant._asdict(), "settings": batch.settings.tolist(), "layout": layout}
@@ -132,6 +132,7 @@ def _progress(
     return Progress(
         done,
         scores,
+        arrays["final_errors"].reshape(*rows, len(experiment.metrics)),
         arrays["weights"].reshape(*rows, experiment.basis.n_features),
         arrays.get("reward_rate", np.zeros(rows)).reshape(rows),
         arrays["diverged_at"].reshape(rows),
@@ -169,7 +170,12 @@ def load_same(path: Place, wanted: Experiment) -> tuple[Experiment, Progress]:
     else:
         name = "checkpoints"
         past = [x.checkpoints[x.checkpoints <= progress.done] for x in (wanted, saved)]
-        if np.isin(past[0], past[1]).all():
+        # The default grid gains the horizon of each earlier call.
+        usual = np.array_equal(
+            wanted.checkpoints, read_checkpoints(None, wanted.horizon, wanted.metrics)
+        )
+        spare = np.setdiff1d(past[1], np.append(past[0], saved.horizon))
+        if np.isin(past[0], past[1]).all() and (usual or not spare.size):
             extended = saved.extended(progress.done, wanted.horizon, wanted.checkpoints)
             return dataclasses.replace(wanted, checkpoints=extended.checkpoints), progress
     raise ValueError(

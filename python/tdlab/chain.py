@@ -91,9 +91,12 @@ class MarkovChain(Immutable):
     def reversal(self) -> "MarkovChain":
         """The chain run backwards: P*(s, s') = mu(s') P(s', s) / mu(s)."""
         if not self.stationary.all():
+            if self.is_irreducible and self.is_reversible:
+                return self
+            cause = "has a mass below 1e-308" if self.is_irreducible else "is transient"
             raise ValueError(
-                f"state {self.stationary.argmin()} is transient or has a mass below 1e-308, so the "
-                "chain cannot be reversed; restrict it to its closed class"
+                f"state {self.stationary.argmin()} {cause}, so the chain cannot be reversed; "
+                "leave such states out"
             )
         return self._like(sp.csr_array(self._flows.T / self.stationary[:, None]))
 
@@ -137,6 +140,14 @@ class MarkovChain(Immutable):
         rows = _inputs.rows_of(power)
         return math.sqrt(self.stationary[rows] * power.data @ (z[power.indices] - z[rows]) ** 2 / 2)
 
+    def _balanced(self) -> Array:
+        """A matrix with P's eigenvalues, but 0 for the 1. Spread masses make P ill conditioned."""
+        P, mu = _inputs.dense(self.P), self.stationary
+        root = np.sqrt(mu)
+        if self.is_irreducible and self.is_reversible:
+            return np.asarray(np.sqrt(P) * np.sqrt(P.T) - np.outer(root, root))
+        return np.asarray(root[:, None] * (P - mu) / root if mu.all() else P - mu)
+
     def _deviation(self) -> Array:
         """The group inverse of I - P. Its large eigenvalues give the small gaps accurately."""
         n, mu = self.n_states, self.stationary
@@ -154,7 +165,7 @@ class MarkovChain(Immutable):
         if len(self.closed_classes) > 1 or self.period > 1:
             return 0.0
         check.dense_size("spectral_gap", self.n_states)
-        values = np.linalg.eigvals(_inputs.dense(self.P) - self.stationary)
+        values = np.linalg.eigvals(self._balanced())
         near_one = np.abs(1 - values) < 1e-4
         gap = 1 - np.abs(values[~near_one]).max(initial=0)
         if near_one.any():
@@ -170,9 +181,12 @@ class MarkovChain(Immutable):
         check.dense_size("relaxation_time", self.n_states)
         if self.n_states == 1:
             return 1.0
-        root = np.sqrt(self.stationary)
-        symmetric = root[:, None] * self.reversibilization._deviation() / root
-        return float(scipy.linalg.eigvalsh((symmetric + symmetric.T) / 2)[-1])
+        symmetric, root = self.reversibilization, np.sqrt(self.stationary)
+        # Moving the eigenvalue 1 to -1 leaves lambda_2 on top, even if it is negative.
+        second = scipy.linalg.eigvalsh(symmetric._balanced() - np.outer(root, root))[-1]
+        if second < 1 - 1e-4:
+            return float(1 / (1 - second))
+        return float(np.linalg.eigvals(symmetric._deviation()).real.max())
 
     def _powers(self, what: str) -> _mixing.Powers:
         check.dense_size(what, self.n_states)

@@ -71,6 +71,7 @@ class Learner:
 
     _name: ClassVar[str]
     _lanes: ClassVar[bool] = True
+    _ranged: ClassVar[tuple[str, ...]] = tuple(_FIELD_RULES)  # the fields with a known meaning
 
     def __post_init__(self) -> None:
         for name in (field.name for field in fields(self)):
@@ -78,7 +79,7 @@ class Learner:
             if name == "average":
                 object.__setattr__(self, name, check.flag(name, value))
             elif name != "trace" and not (name == "alpha" and isinstance(value, Schedule)):
-                validate(self, name, _FIELD_RULES.get(name, check.real))
+                validate(self, name, _FIELD_RULES[name] if name in self._ranged else check.real)
 
     # The methods below are called on single settings, where no field is a sweep.
 

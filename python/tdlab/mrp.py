@@ -198,7 +198,13 @@ class MRP(Model):
         """The values of the average-reward setting, with mean 0 under the target's own mu."""
         if self.is_episodic:
             raise ValueError("differential values need a continuing task; this one has episodes")
-        law = MarkovChain(self._outcomes.matrix(self._target_probability)).stationary
+        chain = MarkovChain(self._outcomes.matrix(self._target_probability))
+        if len(chain.closed_classes) > 1:
+            raise ValueError(
+                f"differential values need one closed class, but the chain has "
+                f"{len(chain.closed_classes)}; keep one, or simulate with metrics=()"
+            )
+        law = chain.stationary
         values, pin = np.zeros(self.n_states), law.argmax()
         if (others := np.delete(np.arange(self.n_states), pin)).size:
             moves = self._system(1.0)[0][others]

@@ -40,7 +40,7 @@ def _final(result: Result, metric: str | None, over: str) -> xr.DataArray:
     errors = _errors(result, metric)
     time = errors.dims[-1]
     if check.choice("over", over, ("last", "mean")) == "last":
-        return errors.isel({time: -1}, drop=True)
+        return result.final(str(errors.name))
     return errors.isel({time: errors[time].to_numpy() > 0}).mean([time])
 
 
@@ -139,7 +139,7 @@ def learning_curves(
             )
         total = xr.DataArray(bound.total)
         overlays[bound.name] = (
-            total if "step" in total.dims else total.expand_dims(step=times[-1:]),
+            total if "step" in total.dims else total.expand_dims(step=[bound.steps]),
             ":",
         )
     if exact:
@@ -153,7 +153,10 @@ def learning_curves(
     for number, (at, style) in enumerate(_settings(errors, fields, label)):
         color = _band(ax, times, errors.isel(at), **style)
         for name, (overlay, dashes) in overlays.items():
-            line = overlay.isel(at, missing_dims="ignore")
+            wanted = {
+                field: errors[field].item(i) for field, i in at.items() if field in overlay.dims
+            }
+            line = overlay.drop_duplicates(...).sel(wanted)
             ax.plot(
                 line["step"],
                 line.where(line < 1e200),

@@ -113,16 +113,23 @@ class Result:
         coords, dims = {**labelled.coords, "state": states}, (*labelled.dims, "state")
         return xr.DataArray(np.where(lost, np.inf, values), coords, dims, name="values")
 
+    def final(self, metric: str) -> xr.DataArray:
+        """A recorded metric after the last step, (sweeps..., run), even if no checkpoint is."""
+        values = self._progress.final[
+            ..., self.metrics.index(check.choice("metric", metric, self.metrics))
+        ]
+        return self.diverged_at.copy(data=values.reshape(self.diverged_at.shape)).rename(metric)
+
     def summary(self) -> pd.DataFrame:
-        """One row per setting and metric: the mean over runs at the last checkpoint, its 95%
+        """One row per setting and metric: the final error's mean over runs, its 95%
         interval (Student's t), and the number of runs that diverged.
         """
         experiment, progress = self._experiment, self._progress
         levels = dict(experiment.axes)
         columns = {"diverged": (~np.isnan(progress.diverged_at)).sum(axis=1)}
-        if experiment.metrics and progress.scores.size:
+        if experiment.metrics:
             levels["metric"] = list(experiment.metrics)
-            found = map(np.ravel, interval(progress.scores[..., -1], axis=1))
+            found = map(np.ravel, interval(progress.final, axis=1))
             columns["diverged"] = np.repeat(columns["diverged"], len(experiment.metrics))
             columns = dict(zip(("mean", "low", "high"), found, strict=True)) | columns
         if not levels:
@@ -151,18 +158,20 @@ class Result:
     ) -> "Result":
         """Carry on to a new total of steps or episodes, exactly as one longer call would have.
 
-        With neither, finish what an interrupted call had planned. This Result stays as it is.
+        With neither, finish what an interrupted call had planned. `checkpoints` applies to
+        what is still to come. This Result stays as it is.
         """
         experiment = self._experiment
         if not isinstance(experiment.origin, MRP):
             raise ValueError("a fitted log has no further steps; fit a longer log instead")
+        unit, horizon = experiment.unit, experiment.horizon
         if steps is not None or episodes is not None:
             unit, horizon = read_horizon(steps, episodes)
-            if unit != experiment.unit:
-                raise ValueError(f"this run counts {experiment.unit}s; pass {experiment.unit}s=")
-            experiment = experiment.extended(
-                self.steps, horizon, read_checkpoints(checkpoints, horizon, self.metrics)
-            )
+        if unit != experiment.unit:
+            raise ValueError(f"this run counts {experiment.unit}s; pass {experiment.unit}s=")
+        if horizon != experiment.horizon or checkpoints is not None:
+            times = read_checkpoints(checkpoints, horizon, self.metrics)
+            experiment = experiment.extended(self.steps, horizon, times)
         return carry_on(experiment, None, self._progress, threads, progress, executor)
 
 

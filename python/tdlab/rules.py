@@ -7,6 +7,8 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, ClassVar
 
+import numpy as np
+
 from . import _checks as check
 from ._basis import Basis
 from .learners import Learner, Limits, Rule, StepSize
@@ -14,7 +16,7 @@ from .learners import Learner, Limits, Rule, StepSize
 __all__ = ["CustomRule", "add", "dot", "get_include", "numba_rule"]
 
 _RESULT_NAMES = {"run", "step", "episode", "feature", "state", "metric", "weights", "diverged_at"}
-_TAKEN = _RESULT_NAMES | {"average", "radius", "scale", "offset", "power", "trace"}
+_TAKEN = _RESULT_NAMES | {"average", "radius", "scale", "offset", "power", "trace", "buffer_size"}
 
 
 def get_include() -> str:
@@ -44,6 +46,7 @@ class CustomRule(Learner):
     consecutive: ClassVar[bool] = False
     on_policy: ClassVar[bool] = False
     _lanes: ClassVar[bool] = False
+    _ranged: ClassVar[tuple[str, ...]] = ("alpha", "lam")
     _fingerprint: ClassVar[str] = ""  # of the code, where it can be had; saved with results
 
     def __post_init__(self) -> None:
@@ -89,9 +92,19 @@ def add(vector: Any, amount: float, x: Any) -> None:
     raise TypeError("add works only inside a function decorated with numba_rule")
 
 
-def _digest(code: Any) -> str:
-    constants = [_digest(x) if inspect.iscode(x) else repr(x) for x in code.co_consts]
-    return hashlib.sha256(repr((code.co_code, code.co_names, constants)).encode()).hexdigest()
+def _contents(thing: Any, seen: set[int]) -> Any:
+    """What Numba freezes into a function: its code, and the numbers and functions that it names."""
+    thing = getattr(thing, "py_func", thing)
+    if inspect.iscode(thing):
+        return thing.co_code, thing.co_names, [_contents(x, seen) for x in thing.co_consts]
+    if inspect.isfunction(thing) and id(thing) not in seen and thing not in (add, dot):
+        seen.add(id(thing))
+        named = [thing.__globals__.get(name) for name in thing.__code__.co_names]
+        named += [cell.cell_contents for cell in thing.__closure__ or ()]
+        return [_contents(x, seen) for x in (thing.__code__, *named)]
+    if isinstance(thing, np.ndarray | np.generic):
+        return thing.tobytes()
+    return thing if isinstance(thing, int | float | str | tuple) else None
 
 
 def numba_rule(
@@ -129,8 +142,6 @@ def numba_rule(
         width = basis.n_features if basis.storage == "dense" else 0
         return compile_rule(step, lengths, len(fields) - 1, basis.storage, width)[0]
 
-    closure = [cell.cell_contents for cell in step.__closure__ or ()]
-    outer = closure + [step.__globals__.get(name) for name in step.__code__.co_names]
     learner = dataclasses.make_dataclass(
         step.__name__,
         [(f.name, float) if f.default is f.empty else (f.name, float, f.default) for f in fields],
@@ -142,8 +153,7 @@ def numba_rule(
             "consecutive": consecutive,
             "on_policy": on_policy,
             "_plugin": plugin,
-            "_fingerprint": _digest(step.__code__)
-            + repr([x for x in outer if isinstance(x, int | float)]),
+            "_fingerprint": hashlib.sha256(repr(_contents(step, set())).encode()).hexdigest(),
         },
     )
     # The class takes the function's place, where pickle will look for it.

@@ -8,7 +8,8 @@ import numpy as np
 from . import _checks as check
 from ._basis import Basis
 from ._experiment import Experiment, read_checkpoints, read_horizon, read_metrics
-from .learners import Learner
+from ._inputs import is_pandas
+from .learners import Learner, MeanAdjustedTD
 from .problem import as_problem
 from .result import Result, carry_on
 from .sweeps import leaves
@@ -71,7 +72,9 @@ def simulate(
     unit, horizon = read_horizon(steps, episodes)
     names = read_metrics(metrics)
     independent = check.choice("sampling", sampling, ("markov", "iid")) == "iid"
-    task, law = as_problem(problem)._started(start, weighted=bool(names) or independent)
+    task, law = as_problem(problem)._started(
+        start, weighted=bool(names) or independent or isinstance(learner, MeanAdjustedTD)
+    )
     experiment = Experiment(
         task.mrp,
         task._basis,
@@ -110,6 +113,8 @@ def fit(
     order of `transitions.states`; a DataFrame is matched by label. `seed` fixes replay's draws.
     """
     log = check.instance("transitions", transitions, Transitions, "a td.Transitions")
+    if is_pandas(features):
+        features = log._rows_of(features)
     rows = 0 if features is None or log.states else (*np.shape(features), 0)[0]
     basis = Basis(features, max(rows, log.n_states), log.states)
     warmup = dict(leaves(_learner(learner))).get("buffer_size", 0)

@@ -126,6 +126,17 @@ class Transitions(Immutable):
         """Where traces end: with an episode, or at a break in the log."""
         return np.asarray(self.last | np.append(self.next_state[:-1] != self.state[1:], False))
 
+    def _rows_of(self, frame: Any) -> Array:
+        """A DataFrame's row for each state, by label; zeros for states that never occur."""
+        names = self.states or range(self.n_states)
+        places = {_inputs.label_key(label): place for place, label in enumerate(frame.index)}
+        rows = np.array([places.get(_inputs.label_key(name), -1) for name in names])
+        lacking = np.intersect1d(np.flatnonzero(rows < 0), np.append(self.state, self.next_state))
+        if lacking.size or len(places) < len(frame):
+            fault = f"lacks the state {names[lacking[0]]!r}" if lacking.size else "repeats a label"
+            raise ValueError(f"the index of features {fault}; label one row for each state")
+        return np.asarray(check.floats("features", frame)[rows] * (rows >= 0)[:, None])
+
     def _source(self, n_states: int) -> _core.Source:
         states = self.state.astype(np.uint32), self.next_state.astype(np.uint32)
         details = compact(self.discount), compact(self.ratio), self._ends

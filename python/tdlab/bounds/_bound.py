@@ -25,6 +25,7 @@ class Bound:
     name: str
     metric: str
     iterate: str
+    steps: Any
     total: Any
     terms: dict[str, Any]
     trivial: Any
@@ -72,4 +73,4 @@ def evaluate(
     labels = times.astype(np.int64) if times.max(initial=0) < 2**63 else times
     terms = tabulate(learner, complete, labels)
     total, trivial = terms.pop("total"), terms.pop("trivial")
-    return Bound(name, metric, iterate, total, terms, trivial, fixed_horizon)
+    return Bound(name, metric, iterate, labels[()], total, terms, trivial, fixed_horizon)

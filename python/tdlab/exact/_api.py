@@ -13,6 +13,7 @@ from .._forms import Form
 from .._inputs import dense
 from .._tabulate import tabulate
 from ..bounds._assumptions import require, require_ergodic
+from ..errors import AccuracyError
 from ..learners import TD, Learner, ReplayTD
 from ..problem import Problem, as_problem
 from . import _evolution, _replay_floor
@@ -60,7 +61,7 @@ class _Exact:
         span = recursion.span
         # The weights are base + span x, so the metric is y' quadratic y.
         self.base = recursion.limit + self.offset - span @ (span.T @ self.offset)
-        affine = np.column_stack([span * recursion.unit, self.base])
+        affine = np.column_stack([span * recursion.units, self.base])
         residuals = affine if form.rows is None else dense(form.rows @ affine)
         residuals[:, -1] -= form.targets
         self.quadratic = (residuals.T * form.weights) @ residuals
@@ -94,14 +95,22 @@ class _Exact:
         def read(Z: Array) -> Array:
             return self._read(Z, center)
 
-        if power or times[-1] <= 4 * _evolution.NEAR:
-            return _evolution.step(
-                recursion, lambda t: scale * (offset + t) ** -power, center, Z, read, times
-            )[0], center
-        limit = np.zeros(Z.shape)
-        if _evolution.is_stable(recursion, scale):
-            limit, center = self.limit(scale, learner.average)
-        return _evolution.evolve(recursion, scale, center, Z, limit, read, times), center
+        if not power and times[-1] > 4 * _evolution.NEAR:
+            try:
+                limit = np.zeros(Z.shape)
+                stable = _evolution.is_stable(recursion, scale)
+                if stable:
+                    limit, center = self.limit(scale, learner.average)
+                return _evolution.evolve(
+                    recursion, scale, center, Z, limit, read, times, stable is False
+                ), center
+            except AccuracyError:
+                if times[-1] > _evolution.most_steps(recursion):
+                    raise
+                center = np.zeros(recursion.rank)
+        return _evolution.step(
+            recursion, lambda t: scale * (offset + t) ** -power, center, Z, read, times
+        )[0], center
 
     def curve(self, learner: Any, times: Array) -> dict[str, Array]:
         _require_linear(learner)
@@ -115,7 +124,7 @@ class _Exact:
             k = times[:, None] * 1.0
             means = np.where(k > 0, summed / k, now)
             drift = (means if learner.average else now)[:, 2:]
-            mean = self.base + self.recursion.unit * (center + drift) @ self.recursion.span.T
+            mean = self.base + self.recursion.units * (center + drift) @ self.recursion.span.T
             bias, error = self.form(mean), (means if self.form.time_average else now)[:, 0]
             if learner.average:
                 spread = summed[:, 1] / times**2.0 - np.sum(
@@ -202,8 +211,14 @@ def error_floor(
         _require_linear(setting)
         exact = _Exact(task, metric, initial, None, sampling)
         with np.errstate(all="ignore"):
-            if not _evolution.is_stable(exact.recursion, setting.alpha):
-                return {metric: np.inf}
+            stable = _evolution.is_stable(exact.recursion, setting.alpha)
+        if stable is None:
+            raise AccuracyError(
+                f"with alpha={setting.alpha:g} some error falls by under 1e-11 a step, too little "
+                "to find its limit; ask for learning_curve at the horizon you need"
+            )
+        if not stable:
+            return {metric: np.inf}
         Z, center = exact.limit(setting.alpha, average=False)
         y = np.append(center, 1)
         return {

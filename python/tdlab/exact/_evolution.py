@@ -16,7 +16,8 @@ NEAR = 256
 def _unsettled(what: str) -> AccuracyError:
     return AccuracyError(
         f"{what} did not converge to 1e-6: the chain mixes too slowly for this step size, or TD is "
-        "at the edge of stability; use nearer checkpoints, or simulate"
+        "at the edge of stability, or some weights learn far more slowly than others; "
+        "use nearer checkpoints, or simulate"
     )
 
 
@@ -29,11 +30,16 @@ def steady(recursion: Recursion, alpha: float, center: Array, near: Array) -> Ar
     return np.asarray(near + correction)
 
 
-def is_stable(recursion: Recursion, alpha: float) -> bool:
-    """Whether errors decay in mean square: then their moments, summed over time, are positive."""
-    r = recursion.rank
-    if np.abs(1 + alpha * np.linalg.eigvals(recursion.drift[:r, :r])).max() >= 1:
+def is_stable(recursion: Recursion, alpha: float) -> bool | None:
+    """Whether errors decay in mean square: then their moments, summed over time, are positive.
+
+    None if some change too slowly to tell.
+    """
+    r, moves = recursion.rank, alpha * recursion.rates
+    if (2 * moves.real + np.abs(moves) ** 2).max() > 1e-12 * np.abs(moves).max():  # |1 + move| > 1
         return False
+    if recursion.slowest(alpha) < 1e-11:
+        return None
     source = recursion.mass[:, None, None] * np.diag(np.append(np.ones(r), 0))
     total, error = Resolvent(recursion, alpha, np.zeros(r), 0.0).solve(source, 1e-10, 6)
     if error < 1e-7:
@@ -45,6 +51,11 @@ def is_stable(recursion: Recursion, alpha: float) -> bool:
     raise _unsettled("the test of stability")
 
 
+def most_steps(recursion: Recursion) -> int:
+    """As many single steps as take a minute or two."""
+    return int(1e12 / (recursion.work + 1e6))
+
+
 def step(
     recursion: Recursion,
     alphas: Callable[[int], float],
@@ -54,10 +65,10 @@ def step(
     times: Array,
 ) -> tuple[Array, Array]:
     """At each time, the readout beside its sum over the steps before; and the last moments."""
-    if (recursion.work + 1e6) * times[-1] > 1e12:
+    if times[-1] > max(4 * NEAR, most_steps(recursion)):
         raise TooLargeError(
             f"following a decaying step size for {times[-1]:,} steps is past the size limit of "
-            f"{1e12 / (recursion.work + 1e6):,.0f} for this problem; use a constant one, "
+            f"{most_steps(recursion):,} for this problem; use a constant one, "
             "or simulate"
         )
     total = np.zeros_like(read(Z))
@@ -137,7 +148,7 @@ class _Subspace:
 
 
 def _leap(
-    resolvent: Resolvent, gap: Array, read: Readout, times: Array, limit: Array
+    resolvent: Resolvent, gap: Array, read: Readout, times: Array, limit: Array, diverges: bool
 ) -> tuple[Array, Array]:
     """`step`, within a subspace that grows until its answers stop changing."""
     space, floor = _Subspace(resolvent, gap, read), np.abs(read(limit))
@@ -161,7 +172,7 @@ def _leap(
         )
         if (
             close
-            or (overflows and not limit.any())
+            or (overflows and diverges)
             or not (fresh.any() or space.size == space.room < gap.size)
         ):
             found, end = space.follow(times)
@@ -178,15 +189,14 @@ def evolve(
     limit: Array,
     read: Readout,
     times: Array,
+    diverges: bool,
 ) -> Array:
-    """`step` at any horizon, by following the distance from the fixed point `limit`."""
+    """`step` at any horizon, by following the distance from `limit`, a fixed point or 0."""
     period, floor = recursion.period, read(limit)
     now, width, r = NEAR - NEAR % -period, len(floor), recursion.rank
     near, Z = step(recursion, lambda _: alpha, center, Z, read, np.append(times[times <= now], now))
     found, total, gap = [near[:-1]], near[-1, width:], Z - limit
-    slowest = alpha * np.abs(np.linalg.eigvals(recursion.drift[:r, :r]).real).min()
-    mixing = np.sort(np.abs(np.linalg.eigvals(recursion.generator).real))[1:2]
-    slowest, settled = min([slowest, *mixing]), False
+    slowest, settled = recursion.slowest(alpha), False
     while (ahead := times[times > now] - now).size:
         if not np.abs(gap).max() < 1e140:
             found.append(np.full((len(ahead), 2 * width), np.inf))
@@ -206,7 +216,7 @@ def evolve(
             span = min(7 * now, ahead[-1])
             ahead = np.append(ahead[ahead <= span], span)
             part, after = _leap(
-                Resolvent(recursion, alpha, center, 1 / now), gap, read, ahead, limit
+                Resolvent(recursion, alpha, center, 1 / now), gap, read, ahead, limit, diverges
             )
         part += np.hstack([np.tile(floor, (len(ahead), 1)), total + np.outer(ahead, floor)])
         found.append(part[: np.sum((times > now) & (times <= now + span))])

@@ -5,6 +5,8 @@ With x the weights' offset from the fixed point and y = (x, 1), an outcome maps 
 averaged iterate, Z has further columns E[y S' ; s], where S sums x - `center` over past steps.
 """
 
+from functools import cached_property
+
 import numpy as np
 import scipy.sparse as sp
 
@@ -55,6 +57,7 @@ class Recursion:
         )
         self.limit, self.rank = problem.fixed_point(), self.span.shape[1]
         rows, values = problem._basis.values(self.span.T).T, problem._basis.values(self.limit)
+        sizes = np.abs(rows[states]).max(axis=0)
 
         kept = np.flatnonzero(mrp.stationary[outcomes.row])
         state, following, ended = (
@@ -64,11 +67,14 @@ class Recursion:
         )
         discount, chance = mrp.gamma * ~ended, outcomes.probability[kept]
         check.memory("the exact recursion", 80 * len(kept) * self.rank, "use fewer outcomes")
-        u = np.column_stack([outcomes.ratio[kept, None] * rows[state], np.zeros(len(kept))])
         delta = outcomes.reward[kept] + discount * values[following] - values[state]
-        # x is measured in units of the noise, so that tolerances suit any scale of rewards.
-        self.unit = max(np.abs(delta).max(), 1e-8 * np.abs(values).max()) or 1.0
-        v = np.column_stack([discount[:, None] * rows[following] - rows[state], delta / self.unit])
+        # x is measured in units of the noise, so that tolerances suit any rewards and features.
+        noise = max(np.abs(delta).max(), 1e-8 * np.abs(values).max()) or 1.0
+        self.units = noise / sizes
+        u = np.column_stack([outcomes.ratio[kept, None] * rows[state] * sizes, np.zeros(len(kept))])
+        v = np.column_stack(
+            [(discount[:, None] * rows[following] - rows[state]) / sizes, delta / noise]
+        )
         self.drift = (u.T * (mrp.stationary[state] * chance)) @ v  # the mean of u v'
         self.drift[:, -1] = 0
 
@@ -100,8 +106,21 @@ class Recursion:
         )
         self.work = (by_source.size + by_target.size + n * n) * (self.rank + 1) ** 2
 
+    @cached_property
+    def rates(self) -> Array:
+        """The eigenvalues of the mean update, per unit step size."""
+        return np.linalg.eigvals(self.drift[: self.rank, : self.rank])
+
+    @cached_property
+    def mixing_rate(self) -> float:
+        return float(min(np.sort(np.abs(np.linalg.eigvals(self.generator).real))[1:], default=1))
+
+    def slowest(self, alpha: float) -> float:
+        """The least share by which the mean weights, or the chain, settle in a step."""
+        return min(alpha * float(np.abs(self.rates.real).min()), self.mixing_rate)
+
     def start(self, offset: Array, average: bool) -> Array:
-        y = np.append(self.span.T @ offset / self.unit, 1)
+        y = np.append(self.span.T @ offset / self.units, 1)
         square = np.outer(y, np.pad(y, (0, average * self.rank)))
         return np.asarray(self.first[:, None, None] * square)
 
