@@ -30,14 +30,18 @@ void flush_subnormals() {
 #endif
 }
 
+// More runs hide more of the sampler's latency, but compete for the cache and delay a stop.
+i64 largest_group(const Batch& batch) {
+  const double cost = batch.kernel.cost;
+  if (cost < 4 && batch.setup.model.far) return kMaxGroup;
+  return cost < 256 ? 8 : cost < 1e5 ? 4 : 1;
+}
+
 // Equal groups, in a number that the threads share evenly; the dearest first.
 std::vector<Job> make_jobs(std::span<const Batch> batches, int threads) {
   std::vector<Job> jobs;
   for (const Batch& batch : batches) {
-    // More runs hide more of the sampler's latency, but compete for the cache.
-    const i64 largest = batch.setup.model.far && batch.kernel.cost < 4 ? kMaxGroup
-                        : batch.kernel.cost >= 256                     ? 4
-                                                                       : 8;
+    const i64 largest = largest_group(batch);
     const i64 rounds = (batch.n_units + largest * threads - 1) / (largest * threads);
     for (i64 groups = std::min(rounds * threads, batch.n_units), first = 0; groups > 0; --groups) {
       jobs.push_back({&batch, first, int((batch.n_units - first) / groups)});
