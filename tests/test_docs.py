@@ -56,6 +56,12 @@ def test_the_api_reference_is_current():
     )
 
 
+def test_the_architecture_pages_rule_compiles():
+    code = re.search(r"```cpp\n(.*?)```", (ROOT / "docs/architecture.md").read_text(), re.DOTALL)[1]
+    command = ["c++", "-std=c++20", "-fsyntax-only", "-DTDLAB_TARGET=baseline", "-I", ROOT / "cpp"]
+    assert subprocess.run([*command, "-xc++", "-"], input=code.encode()).returncode == 0
+
+
 def test_example_6_2():
     errors = example("example_6_2.py")["result"].summary()["mean"]
     # The published figures' standard error is 0.001.

@@ -41,6 +41,25 @@ def test_a_bound_is_drawn_only_over_what_it_bounds(ax):
         td.plot.learning_curves(result, "msve", bound=td.bounds.replay_final, ax=ax)
 
 
+def test_measured_exact_and_bounds_share_one_plot(ax):
+    learner = td.ReplayTD(0.1, 50, 4)
+    bounds = [td.bounds.replay_final, td.bounds.replay_direct]
+    td.plot.learning_curves(
+        td.simulate(MRP, learner, 99, metrics="sse"), exact=True, bound=bounds, ax=ax
+    )
+    assert_allclose(line(ax, "approximate").get_ydata(), td.exact.error_floor(MRP, learner, "sse"))
+    projected = td.simulate(MRP, td.TD(0.1, radius=20, average=True), 100, metrics="dirichlet")
+    td.plot.learning_curves(projected, exact=True, bound=td.bounds.dirichlet, ax=ax)
+    names = [text.get_text() for text in ax.get_legend().get_texts()]
+    assert names == [
+        "Theorem 3.6(1), corrected",
+        "The direct bound",
+        "approximate floor",
+        "Eq. 17",
+        "exact, without projection",
+    ]
+
+
 def test_a_ready_bound_is_matched_by_setting_and_step(ax):
     result = td.simulate(MRP, td.ReplayTD(0.1, td.sweep([1, 100]), 4), 1000, metrics="sse")
     bound = td.bounds.replay_final(MRP, td.ReplayTD(0.1, td.sweep([100, 1]), 4), 10)

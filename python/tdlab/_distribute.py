@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from . import _checks as check
-from ._engine import Engine, Outcome, Piece, Stretch, copied
+from ._engine import Engine, Piece, Report, Stretch, copied
 
 
 class _Parcel(NamedTuple):
@@ -33,13 +33,13 @@ def _open(parcel: _Parcel) -> Engine | None:
     return pickle.loads(data) if hashlib.sha256(data).hexdigest() == parcel.digest else None
 
 
-def _work(shared: Any, piece: Piece, stretch: Stretch, threads: int) -> Outcome | None:
+def _work(shared: Any, piece: Piece, stretch: Stretch, threads: int) -> Report | None:
     engine = _open(shared) if isinstance(shared, _Parcel) else shared
     if engine is None:
         return None
     # A scheduler may run a task again, so its input must stay as it was.
-    outcomes = engine.advance([piece._replace(records=copied(piece.records))], stretch, threads)
-    return outcomes[0]
+    reports = engine.advance([piece._replace(records=copied(piece.records))], stretch, threads)
+    return reports[0]
 
 
 def _cut(pieces: Sequence[Piece], tasks: int) -> list[tuple[int, Piece]]:
@@ -51,11 +51,11 @@ def _cut(pieces: Sequence[Piece], tasks: int) -> list[tuple[int, Piece]]:
     ]
 
 
-def _join(parts: Sequence[Outcome]) -> Outcome:
+def _join(parts: Sequence[Report]) -> Report:
     joined: list[Any] = [
         None if x[0] is None else np.concatenate(x) for x in zip(*parts, strict=True)
     ]
-    return Outcome(*joined)
+    return Report(*joined)
 
 
 @contextlib.contextmanager
@@ -85,18 +85,18 @@ def _share(executor: Any, engine: Engine) -> Iterator[tuple[Callable[..., Any], 
 
 
 @contextlib.contextmanager
-def spread(executor: Any, engine: Engine) -> Iterator[Callable[..., list[Outcome]]]:
+def spread(executor: Any, engine: Engine) -> Iterator[Callable[..., list[Report]]]:
     """Gives a stand-in for `engine.advance`."""
     with _share(executor, engine) as (submit, shared, workers):
         reached = 0
 
         def advance(
             pieces: Sequence[Piece], stretch: Stretch, threads: int, progress: Callable[[int], None]
-        ) -> list[Outcome]:
+        ) -> list[Report]:
             nonlocal reached
             cuts, units = _cut(pieces, 2 * workers), 0
             futures = [submit(_work, shared, cut, stretch, threads) for _, cut in cuts]
-            parts: list[list[Outcome]] = [[] for _ in pieces]
+            parts: list[list[Report]] = [[] for _ in pieces]
             try:
                 for task, (_, cut) in enumerate(cuts):
                     if futures[task].result() is None:

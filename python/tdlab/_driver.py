@@ -8,10 +8,10 @@ from typing import Any
 
 from . import _checks as check
 from ._cpus import default_threads
-from ._engine import Outcome, Piece, Stretch
+from ._engine import Piece, Report, Stretch
 from ._experiment import Experiment
+from ._job import Job
 from ._progress import Progress
-from ._session import Session
 from .problem import Problem
 
 
@@ -53,25 +53,25 @@ def drive(
         threads = default_threads() if executor is None else 1
     threads, horizon = check.whole("threads", threads, 1, 1024), experiment.horizon
     show = None if show is None else check.flag("progress", show)
-    session = Session(experiment, problem, progress, threads)
+    job = Job(experiment, problem, progress, threads)
     with contextlib.ExitStack() as stack:
         bar = stack.enter_context(_bar(horizon, show))
-        advance: Callable[..., list[Outcome]] = session.engine.advance
+        advance: Callable[..., list[Report]] = job.engine.advance
         if executor is not None:
             from ._distribute import spread
 
-            advance = stack.enter_context(spread(executor, session.engine))
+            advance = stack.enter_context(spread(executor, job.engine))
         done = progress.done if progress else 0
 
-        def run(pieces: Sequence[Piece], stretch: Stretch) -> list[Outcome]:
-            return advance(pieces, stretch, threads, lambda n: bar(done + n / session.n_units))
+        def run(pieces: Sequence[Piece], stretch: Stretch) -> list[Report]:
+            return advance(pieces, stretch, threads, lambda n: bar(done + n / job.n_units))
 
         # All learners pause at the same step, so a saved file is a whole Result. The strides
         # grow until one takes about the time left before the next save.
         stride, saved_at = (64 if save else horizon), time.monotonic()
         while progress is None or done < horizon:
             began = time.monotonic()
-            progress = session.advance(progress, min(done + stride, horizon), run)
+            progress = job.advance(progress, min(done + stride, horizon), run)
             done, now = progress.done, time.monotonic()
             if save and (done == horizon or now - saved_at >= 0.9 * save_every):
                 save(progress)

@@ -31,7 +31,9 @@ class Piece(NamedTuple):
     form_of: Array  # (units, lanes, metrics)
 
 
-class Outcome(NamedTuple):
+class Report(NamedTuple):
+    """What became of a piece."""
+
     records: Array
     scores: Array  # (units, lanes, metrics, checkpoints)
     weights: Array | None  # (units, lanes, features); None if the records hold them as they are
@@ -76,26 +78,26 @@ class Engine:
         stretch: Stretch,
         threads: int,
         progress: Callable[[int], object] = int,
-    ) -> list[Outcome]:
+    ) -> list[Report]:
         """Changes the records in place, unless they have to be moved onto cache lines first."""
-        work, outcomes = [], []
+        work, reports = [], []
         for variant, records, form_of in pieces:
             if records.ctypes.data % 64 or not records.flags.writeable:
                 records = copied(records)
             kernel, rows = self.kernel(variant), form_of.shape[:2]
             as_is = kernel.in_place and not variant.lanes
-            outcome = Outcome(
+            report = Report(
                 records,
                 np.full((*form_of.shape, len(stretch.checkpoints)), np.inf),
                 None if as_is else np.empty((*rows, self.basis.n_features)),
                 np.empty(rows),
             )
-            outcomes.append(outcome)
-            work.append((kernel, records, np.array(form_of, np.uint32, order="C"), *outcome[1:]))
+            reports.append(report)
+            work.append((kernel, records, np.array(form_of, np.uint32, order="C"), *report[1:]))
         forms, n_metrics = [form.compiled for form in self.forms], pieces[0].form_of.shape[2]
         with _reporting(self.learner):
             _core.run(work, forms, n_metrics, self.seed, *stretch, threads, progress)
-        return outcomes
+        return reports
 
 
 @contextlib.contextmanager

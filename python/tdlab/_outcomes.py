@@ -82,9 +82,13 @@ class Outcomes:
         """Each row's sum."""
         return np.add.reduceat(values, self.offsets[:-1])
 
-    def matrix(self, values: Array, n_columns: int | None = None) -> Matrix:
+    def entries_of(self, matrix: Matrix) -> Array:
+        """matrix[row, next state] for each outcome."""
+        return np.asarray(matrix[self.row, self.next_state])
+
+    def matrix(self, values: Array) -> Matrix:
         """The values added up by row and next state."""
-        shape = self.n_rows, n_columns or self.n_rows
+        shape = self.n_rows, self.n_rows
         parts = values, self.next_state, self.offsets.astype(np.int32)
         result = sp.csr_array(parts, shape=shape, copy=True)
         result.sum_duplicates()

@@ -9,8 +9,9 @@ import scipy.sparse as sp
 from . import _checks as check
 from . import _graph, _inputs
 from ._checks import Array, Matrix
+from ._model import Model
 from ._outcomes import Outcomes
-from .mrp import MRP, Model, entries_at
+from .mrp import MRP
 
 
 def _is_matrix_list(values: Any) -> bool:
@@ -86,7 +87,7 @@ class MDP(Model):
         given = None if _is_matrix_list(rewards) else _inputs.matrix("rewards", rewards, states)
         if given is None or given.ndim == 3:
             given = _stacked("rewards", rewards, order, states)[0]
-            reward = entries_at(given, outcomes) if given.shape == matrix.shape else None
+            reward = outcomes.entries_of(given) if given.shape == matrix.shape else None
         elif given.shape in ((n,), (n, n_actions)):
             by_action = np.broadcast_to(_inputs.dense(given).reshape(n, -1), (n, n_actions))
             reward = by_action.ravel()[outcomes.row]

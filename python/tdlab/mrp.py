@@ -10,62 +10,9 @@ import scipy.sparse as sp
 from . import _checks as check
 from . import _core, _graph, _inputs, _linear
 from ._checks import Array, Matrix
-from ._immutable import Immutable
+from ._model import Model
 from ._outcomes import Outcomes, compact, source
 from .chain import MarkovChain
-
-
-def entries_at(matrix: Matrix, outcomes: Outcomes) -> Array:
-    """matrix[row, next state] for each outcome."""
-    return np.asarray(matrix[outcomes.row, outcomes.next_state])
-
-
-class Model(Immutable):
-    """What an MRP and an MDP share."""
-
-    gamma: float
-    n_states: int
-    n_actions: int
-    states: _inputs.Labels
-    terminal: Array
-    _outcomes: Outcomes
-    _start: Matrix | None
-
-    def _define(
-        self,
-        outcomes: Outcomes,
-        gamma: Any,
-        start: Any,
-        terminal: Array,
-        states: _inputs.Labels,
-        n_states: int,
-        n_actions: int,
-    ) -> None:
-        self._set(_outcomes=outcomes, gamma=check.real("gamma", gamma, 0, 1), states=states)
-        self._set(n_states=n_states, n_actions=n_actions, terminal=check.frozen(terminal))
-        self._set(_start=None if start is None else self._law(start))
-
-    def _law(self, start: Any) -> Matrix:
-        law = _inputs.start_law(start, self.n_states, self.states)
-        if (ended := np.intersect1d(law.indices, self.terminal)).size:
-            raise ValueError(f"start includes the terminal state {ended[0]}; start elsewhere")
-        return law
-
-    @property
-    def start(self) -> Array | None:
-        """The law of the first state, if the model has one."""
-        return None if self._start is None else np.asarray(self._start.toarray()[0])
-
-    @cached_property
-    def is_episodic(self) -> bool:
-        """Whether some outcome ends the episode."""
-        return bool(compact(self._outcomes.terminated).any())
-
-    def __repr__(self) -> str:
-        return (
-            f"{type(self).__name__}(n_states={self.n_states}, n_actions={self.n_actions}, "
-            f"gamma={self.gamma}{', episodic' * self.is_episodic})"
-        )
 
 
 class MRP(Model):
@@ -95,7 +42,7 @@ class MRP(Model):
         outcomes = Outcomes.of_matrix(sp.csr_array(_inputs.normalized("P", matrix, ignored=ends)))
         given = _inputs.matrix("rewards", rewards, states, by_state=True)
         if given.shape == (n, n):
-            reward = entries_at(given, outcomes)
+            reward = outcomes.entries_of(given)
         elif given.shape in ((n,), (n, 1), (1, n)):
             reward = _inputs.dense(given).ravel()[outcomes.row]
         else:

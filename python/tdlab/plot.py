@@ -3,17 +3,17 @@
 They need matplotlib, the `plot` extra.
 """
 
-from collections.abc import Callable, Iterator
+import itertools
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import xarray as xr
 
 from . import _checks as check
-from . import exact as exact_errors
+from . import _overlays
 from ._extras import extra
 from ._statistics import interval
-from .bounds import Bound
 from .problem import as_problem
 from .result import Result
 
@@ -99,60 +99,35 @@ def learning_curves(
     metric: str | None = None,
     *,
     exact: bool = False,
-    bound: Callable[..., Bound] | Bound | None = None,
+    bound: Any = None,
     label: str = "",
     ax: "Axes | None" = None,
 ) -> "Axes":
     """Each setting's mean error against time, with a 95% confidence band.
 
-    `exact=True` adds the exact curve, dashed. `bound` adds a dotted bound: a `Bound`, or a function
-    of `td.bounds`, which is given the result's own problem, learner, initial weights and start.
-    A bound whose step size is 1/sqrt(T) holds only at the horizon, and is drawn as a point there.
+    `exact=True` adds a dashed line: the exact curve of TD(0) without projection, or the approximate
+    floor of replay. `bound` adds a dotted one: a `Bound`, or a function of `td.bounds`, which is
+    given the result's own problem, learner, initial weights and start; or a list of these. A bound
+    whose step size is 1/sqrt(T) holds only at the horizon, and is drawn as a point there.
     """
     errors = _errors(result, metric)
-    experiment, (*fields, _, unit) = result._experiment, errors.dims
-    times, overlays = errors[unit].to_numpy(), {}
-    conditions: dict[str, Any] = {
-        "initial": experiment.initial,
-        "start": experiment.start,
-        "sampling": experiment.sampling,
-    }
-    if (exact or bound is not None) and unit != "step":
-        raise ValueError("exact errors and bounds count steps, not episodes; simulate with steps=")
-    if bound is not None:
-        if not isinstance(bound, Bound):
-            at_horizon = bound(result.problem, result.learner, [experiment.horizon], **conditions)
-            steps = times[times > 0]
-            bound = (
-                at_horizon
-                if at_horizon.fixed_horizon
-                else bound(result.problem, result.learner, steps, **conditions)
-            )
-        if metric is None and bound.metric in result.metrics:
-            errors = result[bound.metric]
-        iterate = "average" if getattr(result.learner, "average", False) else "last"
-        if (bound.metric, bound.iterate) != (errors.name, iterate):
-            raise ValueError(
-                f"{bound.name} bounds {bound.metric!r} of the {bound.iterate} iterate, but this is "
-                f"{errors.name!r} of the {iterate} one; simulate with metrics=[{bound.metric!r}] "
-                f"and average={bound.iterate == 'average'}"
-            )
-        total = xr.DataArray(bound.total)
-        overlays[bound.name] = (
-            total if "step" in total.dims else total.expand_dims(step=[bound.steps]),
-            ":",
-        )
+    given = bound if isinstance(bound, list | tuple) else [] if bound is None else [bound]
+    bounds = [_overlays.evaluated(result, one) for one in given]
+    if metric is None and bounds and bounds[0].metric in result.metrics:
+        errors = result[bounds[0].metric]
+    (*fields, _, unit), metric = errors.dims, str(errors.name)
+    times = errors[unit].to_numpy()
+    overlays = [
+        (one.name, _overlays.bound_curve(result, one, metric), dots)
+        for one, dots in zip(bounds, itertools.cycle([":", "-."]))
+    ]
     if exact:
-        steps = np.union1d(times, experiment.horizon)  # the horizon may set the step size
-        curve = exact_errors.learning_curve(
-            result.problem, result.learner, steps, str(errors.name), **conditions
-        )
-        overlays["exact"] = curve.sel(step=times), "--"
+        overlays.append((*_overlays.exact_curve(result, metric), "--"))
 
     ax = _axes(ax)
     for number, (at, style) in enumerate(_settings(errors, fields, label)):
         color = _band(ax, times, errors.isel(at), **style)
-        for name, (overlay, dashes) in overlays.items():
+        for name, overlay, dashes in overlays:
             wanted = {
                 field: errors[field].item(i) for field, i in at.items() if field in overlay.dims
             }
@@ -163,7 +138,7 @@ def learning_curves(
                 linestyle=dashes,
                 linewidth=1.2,
                 marker="v" if line.size == 1 else "",
-                color="black" if name == "exact" else color,
+                color="black" if dashes == "--" else color,
                 label="" if number else name,
             )
     positive = times[times > 0]

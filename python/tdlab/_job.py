@@ -10,14 +10,14 @@ import numpy as np
 from . import _batches
 from . import _checks as check
 from ._checks import Array
-from ._engine import Engine, Outcome, Piece, Stretch, copied
+from ._engine import Engine, Piece, Report, Stretch, copied
 from ._experiment import Experiment
 from ._forms import Form
 from ._progress import Progress
 from .mrp import MRP
 from .problem import Problem
 
-Runner: TypeAlias = Callable[[Sequence[Piece], Stretch], list[Outcome]]
+Runner: TypeAlias = Callable[[Sequence[Piece], Stretch], list[Report]]
 
 
 def _forms(problem: Problem, experiment: Experiment) -> tuple[tuple[Form, ...], Array]:
@@ -33,7 +33,7 @@ def _forms(problem: Problem, experiment: Experiment) -> tuple[tuple[Form, ...], 
     return tuple(forms), np.array([by_aim[aim] for aim in aims], np.uint32)
 
 
-class Session:
+class Job:
     def __init__(
         self, experiment: Experiment, problem: Problem | None, before: Progress | None, threads: int
     ) -> None:
@@ -90,8 +90,8 @@ class Session:
             pieces.append(Piece(batch.variant, records, form_of))
         times = experiment.checkpoints
         due = times[(times > (before.done if before else -1)) & (times <= stop)]
-        outcomes = run(pieces, Stretch(stop, experiment.unit == "episode", np.union1d(due, stop)))
-        now = self._collect(outcomes, stop)
+        reports = run(pieces, Stretch(stop, experiment.unit == "episode", np.union1d(due, stop)))
+        now = self._collect(reports, stop)
         scores = now.scores[..., : len(due)]
         scores = np.concatenate([before.scores, scores], -1) if before else scores
         return dataclasses.replace(now, scores=scores)
@@ -108,18 +108,18 @@ class Session:
             result[batch.settings] = part.reshape(packs, runs, lanes, *tail).swapaxes(1, 2)
         return result
 
-    def _collect(self, outcomes: Sequence[Outcome], stop: int) -> Progress:
+    def _collect(self, reports: Sequence[Report], stop: int) -> Progress:
         weights, diverged, n_features = [], [], self.experiment.basis.n_features
-        for outcome, kernel in zip(outcomes, self.kernels, strict=True):
-            fields = _batches.named(outcome.records, kernel)
-            diverged.append(fields["diverged_at"][:, : outcome.rates.shape[1]])
-            if outcome.weights is None:
+        for report, kernel in zip(reports, self.kernels, strict=True):
+            fields = _batches.named(report.records, kernel)
+            diverged.append(fields["diverged_at"][:, : report.rates.shape[1]])
+            if report.weights is None:
                 weights.append(fields["weights"][:, None, :n_features])
             else:
-                weights.append(outcome.weights)
+                weights.append(report.weights)
         diverged_at, rates = (
             self._by_setting(diverged).copy(),
-            self._by_setting([o.rates for o in outcomes]),
+            self._by_setting([o.rates for o in reports]),
         )
         estimates = self._by_setting(weights)
         if (lost := ~np.isnan(diverged_at)).any():
@@ -127,7 +127,7 @@ class Session:
             # Report a checkpoint, wherever the work happened to pause.
             times = np.append(self.experiment.checkpoints, self.experiment.horizon)
             diverged_at[lost] = times[np.searchsorted(times, diverged_at[lost])]
-        scores = self._by_setting([outcome.scores for outcome in outcomes])
+        scores = self._by_setting([report.scores for report in reports])
         return Progress(
             stop,
             scores,
@@ -137,5 +137,5 @@ class Session:
             diverged_at,
             self.batches,
             [kernel.fields for kernel in self.kernels],
-            [outcome.records for outcome in outcomes],
+            [report.records for report in reports],
         )
