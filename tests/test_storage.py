@@ -15,7 +15,7 @@ from numpy.testing import assert_allclose
 
 import tdlab as td
 from helpers import DATA, assert_same
-from tdlab import _batches, _storage
+from tdlab import _batches, _job, _storage
 from test_conformance import LEARNERS, TASKS, vary
 
 MRP = td.problems.cycle(6)
@@ -122,6 +122,24 @@ def test_a_process_killed_at_random_moments_ends_with_the_same_bits(tmp_path):
     assert 0 < seen[1] < 6_000_000
     subprocess.run(command, cwd=tmp_path, check=True)
     xr.testing.assert_identical(td.load(path).data, eval(call.format("")).data)
+
+
+def test_ctrl_c_saves_what_was_done(tmp_path, monkeypatch):
+    advance, stops = _job.Job.advance, []
+
+    def interrupted(job, before, stop, run):
+        if len(stops) == 2:
+            raise KeyboardInterrupt
+        stops.append(stop)
+        return advance(job, before, stop, run)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(_job.Job, "advance", interrupted)
+        with pytest.raises(KeyboardInterrupt):
+            td.simulate(MRP, td.TD(0.1), 10**6, save_to=tmp_path / "a.nc")
+    part = td.load(tmp_path / "a.nc")
+    assert_same(part, td.simulate(MRP, td.TD(0.1), stops[-1]))
+    assert_same(part.resume(), td.simulate(MRP, td.TD(0.1), 10**6))
 
 
 @pytest.fixture

@@ -11,6 +11,7 @@ from ._progress import Progress
 def dataset(experiment: Experiment, progress: Progress) -> xr.Dataset:
     def variable(values: Array, *dims: str) -> tuple[tuple[str, ...], Array]:
         shaped = values.reshape(experiment.shape + values.shape[1:])
+        shaped.flags.writeable = False  # the weights may be the very state that resumes
         return (*experiment.axes, "run", *dims), shaped
 
     variables = {

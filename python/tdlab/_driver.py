@@ -1,6 +1,7 @@
 """Runs an experiment to its horizon, here or on an executor, with progress and periodic saves."""
 
 import contextlib
+import math
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -38,6 +39,35 @@ def _bar(total: int, wanted: bool | None) -> Iterator[Callable[[float], None]]:
             bar.close()
 
 
+def _in_strides(
+    go: Callable[[Progress | None, int], Progress],
+    progress: Progress | None,
+    horizon: int,
+    save: Callable[[Progress], None],
+    save_every: float,
+    longest: float,
+) -> Progress:
+    """All learners pause at the same step, so a saved file is a whole Result. Strides last up to
+    `longest` seconds, and Ctrl-C loses only the one under way.
+    """
+    stride, saved, saved_at = 64, progress, time.monotonic()
+    try:
+        while progress is None or progress.done < horizon:
+            began = time.monotonic()
+            progress = go(progress, min((progress.done if progress else 0) + stride, horizon))
+            took = max(time.monotonic() - began, 1e-6)
+            if time.monotonic() - saved_at >= 0.9 * save_every:
+                save(progress)
+                saved = progress
+                saved_at = time.monotonic()
+            wanted = min(max(saved_at + save_every - time.monotonic(), 0.01), longest)
+            stride = max(1, int(stride * min(16, wanted / took)))
+    finally:
+        if progress is not None and progress is not saved:
+            save(progress)
+    return progress
+
+
 def drive(
     experiment: Experiment,
     problem: Problem | None,
@@ -66,17 +96,13 @@ def drive(
         def run(pieces: Sequence[Piece], stretch: Stretch) -> list[Report]:
             return advance(pieces, stretch, threads, lambda n: bar(done + n / job.n_units))
 
-        # All learners pause at the same step, so a saved file is a whole Result. The strides
-        # grow until one takes about the time left before the next save.
-        stride, saved_at = (64 if save else horizon), time.monotonic()
-        while progress is None or done < horizon:
-            began = time.monotonic()
-            progress = job.advance(progress, min(done + stride, horizon), run)
-            done, now = progress.done, time.monotonic()
-            if save and (done == horizon or now - saved_at >= 0.9 * save_every):
-                save(progress)
-                saved_at = time.monotonic()
-            if save:
-                time_left = max(saved_at + save_every - time.monotonic(), 0.01)
-                stride = max(1, int(stride * min(16, time_left / max(now - began, 1e-6))))
-    return progress
+        def go(before: Progress | None, stop: int) -> Progress:
+            nonlocal done
+            done = before.done if before else 0
+            return job.advance(before, stop, run)
+
+        if save is None:
+            return progress if progress and done == horizon else go(progress, horizon)
+        # A pause copies the state, and makes an executor's workers wait for the slowest.
+        longest = max(1.0, job.state_size / 1e7) if executor is None else math.inf
+        return _in_strides(go, progress, horizon, save, save_every, longest)

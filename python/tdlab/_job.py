@@ -62,8 +62,10 @@ class Job:
         )
         self.kernels = [self.engine.kernel(batch.variant) for batch in self.batches]
         sizes = zip(self.batches, self.kernels, strict=True)
-        state = sum(len(b.settings) * experiment.runs * k.record_size for b, k in sizes)
-        self._check_memory(state + threads * max(kernel.scratch_size for kernel in self.kernels))
+        self.state_size = sum(len(b.settings) * experiment.runs * k.record_size for b, k in sizes)
+        self._check_memory(
+            self.state_size + threads * max(kernel.scratch_size for kernel in self.kernels)
+        )
         self.n_units = experiment.runs * sum(len(batch.settings) for batch in self.batches)
         if before:
             before.require_layouts(self.kernels, experiment.unit == "episode")
