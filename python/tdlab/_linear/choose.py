@@ -88,12 +88,17 @@ def factor(moves: Matrix, leak: Array) -> Solver:
 def _dense_law(moves: Array) -> Array:
     n = len(moves)
     with np.errstate(all="ignore"):
-        others = eliminate_dense(moves[1:, 1:], moves[1:, 0])
+        # Masses are found relative to one state's. A heavy one keeps them from overflowing.
+        pin = int((moves.sum(axis=0) / moves.sum(axis=1)).argmax())
+        rest = np.delete(moves, pin, axis=0)
+        others = eliminate_dense(np.delete(rest, pin, axis=1), rest[:, pin])
         # The second row bounds what underflow on the way can have changed, times 1e300.
-        masses, doubt = others.solve_left(np.stack([moves[0, 1:], np.full(n - 1, n * 1e-23)]))
+        masses, doubt = others.solve_left(
+            np.stack([np.delete(moves[pin], pin), np.full(n - 1, n * 1e-23)])
+        )
         total = 1 + masses.sum()
         if np.isfinite(total) and (doubt <= 1e285 * (masses / total) + 1e-8).all():
-            return np.asarray(np.append(1, masses) / total)
+            return np.asarray(np.insert(masses, pin, 1) / total)
         return wide_range.stationary_law(moves)
 
 
