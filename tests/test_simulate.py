@@ -106,6 +106,21 @@ def test_progress_shows_only_when_asked_or_watched(capsys):
     assert "100%" in capsys.readouterr().err
 
 
+def test_large_state_is_reused_only_once_nothing_refers_to_it():
+    mrp = td.problems.cycle(300_000)
+
+    def weights(seed):
+        result = td.simulate(mrp, td.TD(0.5), 500, runs=32, seed=seed, start=0, metrics=())
+        return result.weights.values[3]
+
+    held = weights(0)
+    expected = held.copy()
+    assert not np.array_equal(weights(1), expected)
+    assert_array_equal(weights(0), expected)  # in the block that seed 1 left behind
+    weights(2)
+    assert_array_equal(held, expected)
+
+
 def test_the_summary_is_final_whatever_the_checkpoints():
     early = td.simulate(MRP, td.TD(0.1), 1000, runs=3, checkpoints=[0, 10])
     assert early["msve"].step.values.tolist() == [0, 10]

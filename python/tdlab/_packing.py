@@ -7,11 +7,12 @@ import scipy.sparse as sp
 
 from . import _core
 from ._checks import Array, Matrix
+from ._pages import zero_bytes
 
 
 def aligned_zeros(shape: tuple[int, ...], kind: type) -> Array:
     size = math.prod(shape) * np.dtype(kind).itemsize
-    space = np.zeros(size + 64, np.uint8)
+    space = zero_bytes(size + 64)
     skip = -space.ctypes.data % 64
     return space[skip : skip + size].view(kind).reshape(shape)
 
