@@ -1,6 +1,7 @@
 """Bounds on projected linear TD: the splitting paper's, and Bhandari, Russo and Singal's (2018)."""
 
 import dataclasses
+import functools
 import math
 from typing import Any
 
@@ -210,6 +211,8 @@ def mean_adjusted(
     The term "mean" is the unavoidable Var/(1 - gamma)^2. The others expand the square of the
     features' error plus TD's, both apart from their means.
     """
+    # The variance does not depend on the learner, so a sweep's settings share it.
+    variance_at = functools.cache(functools.partial(mean_reward_variance, problem))
 
     def figures(learner: Learner, T: Array) -> dict[str, Any]:
         s = _Setting(problem, learner, initial, start, sampling)
@@ -221,7 +224,7 @@ def mean_adjusted(
 
         td = np.sqrt(sum(s.corollary(T).values()) / (s.g + mrp.gamma / mrp.chain.relaxation_time))
         misfit = spread(s.problem._basis.values(s.limit) - mrp.values)
-        variance = np.reshape([mean_reward_variance(mrp, int(t)) for t in T.flat], T.shape)
+        variance = np.reshape([variance_at(int(t)) for t in T.flat], T.shape)
         reach = s.radius * math.sqrt(s.spectrum[-1]) + spread(mrp.values)
         terms = {
             "mean": variance / s.g**2,
