@@ -4,10 +4,11 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from . import bounds, exact, features, plot, problems, replay, rules, schedules, splitting
-    from .chain import MarkovChain
-    from .errors import AccuracyError, AssumptionError, RuleError, TooLargeError
-    from .learners import (
+    from tdlab import bounds, exact, features, plot, problems, replay, rules, schedules, splitting
+    from tdlab._data.replay_buffer import ReplayBuffer
+    from tdlab._data.transitions import Transitions, sample
+    from tdlab._evaluation.problem import Problem
+    from tdlab._learners.prediction import (
         GTD2,
         LSTD,
         TD,
@@ -20,31 +21,30 @@ if TYPE_CHECKING:
         ReplayTD,
         TrueOnlineTD,
     )
-    from .mdp import MDP
-    from .mrp import MRP
-    from .problem import Problem
-    from .replay_buffer import ReplayBuffer
-    from .result import Result, load
-    from .rules import get_include
-    from .simulation import fit, simulate
-    from .sweeps import sweep
-    from .transitions import Transitions, sample
+    from tdlab._models.chain import MarkovChain
+    from tdlab._models.mdp import MDP
+    from tdlab._models.mrp import MRP
+    from tdlab._results.result import Result, load
+    from tdlab._simulation import fit, simulate
+    from tdlab._support.sweeps import sweep
+    from tdlab.errors import AccuracyError, AssumptionError, RuleError, TooLargeError
+    from tdlab.rules import get_include
 
 # Names load on first use, so the command line starts without NumPy.
 _HOMES = {
-    "chain": "MarkovChain",
+    "_models.chain": "MarkovChain",
     "errors": "AccuracyError AssumptionError RuleError TooLargeError",
-    "learners": "DifferentialTD EmphaticTD GTD2 LSTD Learner MeanAdjustedTD NStepTD ReplayTD "
-    "TD TDC TrueOnlineTD",
-    "mdp": "MDP",
-    "mrp": "MRP",
-    "problem": "Problem",
-    "replay_buffer": "ReplayBuffer",
-    "result": "Result load",
+    "_learners.prediction": "DifferentialTD EmphaticTD GTD2 LSTD Learner MeanAdjustedTD "
+    "NStepTD ReplayTD TD TDC TrueOnlineTD",
+    "_models.mdp": "MDP",
+    "_models.mrp": "MRP",
+    "_evaluation.problem": "Problem",
+    "_data.replay_buffer": "ReplayBuffer",
+    "_results.result": "Result load",
     "rules": "get_include",
-    "simulation": "fit simulate",
-    "sweeps": "sweep",
-    "transitions": "Transitions sample",
+    "_simulation": "fit simulate",
+    "_support.sweeps": "sweep",
+    "_data.transitions": "Transitions sample",
 }
 
 __all__ = [

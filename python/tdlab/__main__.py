@@ -1,3 +1,3 @@
-from .cli import main
+from tdlab.cli import main
 
 raise SystemExit(main())

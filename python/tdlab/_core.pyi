@@ -2,7 +2,7 @@ from collections.abc import Callable, Sequence
 from enum import Enum
 from typing import Any
 
-from ._checks import Array
+from tdlab._support.checks import Array
 
 LANES: int
 

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from . import _checks as check
-from . import _inputs
-from ._checks import Array, Matrix
+from tdlab._support import checks as check
+from tdlab._support import inputs
+from tdlab._support.checks import Array, Matrix
 
 __all__ = [
     "aggregation", "binary", "dependent", "fourier", "gaussian", "inverted", "normalize",
@@ -122,7 +122,7 @@ def dependent(n_states: int = 5) -> Array:
 
 def normalize(features: Any) -> Matrix:
     """Divide by the largest row norm, as the splitting paper assumes. The span is unchanged."""
-    matrix = _inputs.matrix("features", features)
+    matrix = inputs.matrix("features", features)
     if matrix.ndim != 2 or 0 in matrix.shape or not (largest := abs(matrix).max()):
         raise ValueError(f"features of shape {matrix.shape} have no norm; pass a non-zero (S, K)")
     matrix = matrix / largest

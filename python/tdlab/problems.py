@@ -5,13 +5,14 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from . import _checks as check
-from . import _graph, features
-from ._checks import Array
-from ._outcomes import Outcomes
-from .mdp import MDP
-from .mrp import MRP
-from .problem import Problem
+from tdlab import features
+from tdlab._evaluation.problem import Problem
+from tdlab._models.mdp import MDP
+from tdlab._models.mrp import MRP
+from tdlab._models.outcomes import Outcomes
+from tdlab._numerics import graphs
+from tdlab._support import checks as check
+from tdlab._support.checks import Array
 
 __all__ = [
     "baird", "boyan", "collision", "cycle", "garnet", "large_random_walk", "random_walk",
@@ -70,7 +71,7 @@ def garnet(
             (np.ones(successors.size), successors.ravel(), offsets), copy=True, shape=(n, n)
         )
         graph.sum_duplicates()
-        return len(_graph.closed_classes(graph)[0]) == n and _graph.phases(graph)[0] == 1
+        return len(graphs.closed_classes(graph)[0]) == n and graphs.phases(graph)[0] == 1
 
     while True:
         successors = _distinct(rng, rows, n, branching).copy()

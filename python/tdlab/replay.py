@@ -7,16 +7,16 @@ import numpy as np
 import scipy.linalg
 import xarray as xr
 
-from . import _checks as check
-from . import sweeps
-from ._aim import Aim
-from ._checks import Array
-from .bounds._assumptions import require
-from .bounds._replay import Constants, mixing_time
-from .learners import ReplayTD
-from .problem import as_problem
-from .simulation import simulate
-from .transitions import sample
+from tdlab._data.transitions import sample
+from tdlab._evaluation.aim import Aim
+from tdlab._evaluation.problem import as_problem
+from tdlab._learners.prediction import ReplayTD
+from tdlab._simulation import simulate
+from tdlab._support import checks as check
+from tdlab._support import sweeps
+from tdlab._support.checks import Array
+from tdlab._theory.assumptions import require
+from tdlab.bounds._replay import Constants, mixing_time
 
 __all__ = ["Lemmas", "lemmas", "lyapunov_matrix", "noise", "system_matrix"]
 

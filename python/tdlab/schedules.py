@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from functools import partial
 from typing import ClassVar
 
-from . import _checks as check
-from .sweeps import Sweep, validate
+from tdlab._support import checks as check
+from tdlab._support.sweeps import Sweep, validate
 
 __all__ = ["InverseSqrtHorizon", "Polynomial", "Schedule", "VisitCount"]
 

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from . import _checks as check
-from ._aim import Aim
-from ._checks import Array
-from ._immutable import Immutable
-from .problem import Problem
+from tdlab._evaluation.aim import Aim
+from tdlab._evaluation.problem import Problem
+from tdlab._support import checks as check
+from tdlab._support.checks import Array
+from tdlab._support.immutable import Immutable
 
 __all__ = ["Splitting", "is_splitting"]
 
@@ -74,7 +74,7 @@ class Splitting(Immutable):
 
         It shares no step with `quadratic`, so each checks the other.
         """
-        from .bounds._assumptions import require_plain_chain
+        from tdlab._theory.assumptions import require_plain_chain
 
         mrp, lam = self.problem.mrp, self.lam
         require_plain_chain(mrp)

@@ -5,9 +5,9 @@ Each takes `(problem, learner, steps, initial=None, *, start=None, sampling="mar
 `td.AssumptionError`. A bound says which iterate it concerns, and ignores the learner's `average`.
 """
 
-from ._bound import Bound
-from ._inverse import least
-from ._projected import (
+from tdlab.bounds._bound import Bound
+from tdlab.bounds._inverse import least
+from tdlab.bounds._projected import (
     bhandari_constant,
     bhandari_decaying,
     bhandari_schedule,
@@ -17,7 +17,7 @@ from ._projected import (
     mean_reward_variance,
     projected_td,
 )
-from ._replay import replay_average, replay_direct, replay_final
+from tdlab.bounds._replay import replay_average, replay_direct, replay_final
 
 __all__ = [
     "Bound", "bhandari_constant", "bhandari_decaying", "bhandari_schedule", "d_norm", "dirichlet",

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from .. import _checks as check
-from .._checks import Array
-from .._tabulate import tabulate
-from ..learners import Learner
+from tdlab._learners.prediction import Learner
+from tdlab._support import checks as check
+from tdlab._support.checks import Array
+from tdlab._theory.tabulate import tabulate
 
 
 @dataclass(frozen=True, eq=False, repr=False)

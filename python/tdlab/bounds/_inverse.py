@@ -5,11 +5,11 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from .. import _checks as check
-from .. import sweeps
-from ..errors import AssumptionError
-from ..learners import Learner
-from ..schedules import InverseSqrtHorizon
+from tdlab._learners.prediction import Learner
+from tdlab._support import checks as check
+from tdlab._support import sweeps
+from tdlab.errors import AssumptionError
+from tdlab.schedules import InverseSqrtHorizon
 
 _MOST = 10**24
 

@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from .. import _checks as check
-from .._checks import Array
-from .._inputs import dense
-from ..learners import TD, Learner, MeanAdjustedTD
-from ..problem import Problem, as_problem
-from ..schedules import InverseSqrtHorizon, Polynomial
-from ._assumptions import SLACK, at_most, require, require_ergodic, require_stationary
-from ._bound import Bound, evaluate
+from tdlab._evaluation.problem import Problem, as_problem
+from tdlab._learners.prediction import TD, Learner, MeanAdjustedTD
+from tdlab._support import checks as check
+from tdlab._support.checks import Array
+from tdlab._support.inputs import dense
+from tdlab._theory.assumptions import SLACK, at_most, require, require_ergodic, require_stationary
+from tdlab.bounds._bound import Bound, evaluate
+from tdlab.schedules import InverseSqrtHorizon, Polynomial
 
 
 def _covariance_spectrum(problem: Problem) -> Array:

@@ -5,12 +5,18 @@ from typing import Any
 
 import numpy as np
 
-from .. import _checks as check
-from .._checks import Array
-from ..learners import Learner, ReplayTD
-from ..problem import as_problem
-from ._assumptions import at_most, require, require_ergodic, require_stationary, start_distance
-from ._bound import Bound, evaluate
+from tdlab._evaluation.problem import as_problem
+from tdlab._learners.prediction import Learner, ReplayTD
+from tdlab._support import checks as check
+from tdlab._support.checks import Array
+from tdlab._theory.assumptions import (
+    at_most,
+    require,
+    require_ergodic,
+    require_stationary,
+    start_distance,
+)
+from tdlab.bounds._bound import Bound, evaluate
 
 
 class Constants:

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from ..errors import RuleError
+from tdlab.errors import RuleError
 
 
 def _parser() -> argparse.ArgumentParser:

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .. import bounds, exact, features, plot, problems, replay
-from ..learners import TD, MeanAdjustedTD, ReplayTD
-from ..mrp import MRP
-from ..problem import Problem
-from ..schedules import InverseSqrtHorizon
-from ..simulation import simulate
+from tdlab import bounds, exact, features, plot, problems, replay
+from tdlab._evaluation.problem import Problem
+from tdlab._learners.prediction import TD, MeanAdjustedTD, ReplayTD
+from tdlab._models.mrp import MRP
+from tdlab._simulation import simulate
+from tdlab.schedules import InverseSqrtHorizon
 
 Report = tuple[pd.DataFrame, list[str]]
 _HORIZONS = 10.0 ** np.arange(1, 4.1, 0.5)  # 1 / (1 - gamma)

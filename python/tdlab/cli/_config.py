@@ -9,14 +9,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .. import _checks as check
-from .. import features, learners, problems, schedules
-from ..learners import Learner
-from ..mdp import MDP
-from ..mrp import MRP
-from ..problem import Problem, as_problem
-from ..sweeps import sweep
-from ._array_files import read_array
+from tdlab import features, problems, schedules
+from tdlab._data.array_files import read_array
+from tdlab._evaluation.problem import Problem, as_problem
+from tdlab._learners import prediction
+from tdlab._learners.prediction import Learner
+from tdlab._models.mdp import MDP
+from tdlab._models.mrp import MRP
+from tdlab._support import checks as check
+from tdlab._support.sweeps import sweep
 
 _SETTINGS = (
     *("steps", "episodes", "runs", "seed", "initial", "start", "sampling", "metrics"),
@@ -154,7 +155,7 @@ def _instance(
 def _learners(tables: Any) -> dict[str, Learner]:
     found: dict[str, Learner] = {}
     for number, table in enumerate(tables if isinstance(tables, list) else [tables], 1):
-        learner = _instance("[[learner]]", table, "rule", learners.BY_NAME, ("name",))
+        learner = _instance("[[learner]]", table, "rule", prediction.BY_NAME, ("name",))
         taken = {name.casefold() for name in found}  # some file systems ignore case
         rule = table["rule"]
         name = table.get("name", f"{rule}-{number}" if rule.casefold() in taken else rule)

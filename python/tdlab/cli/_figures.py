@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from .._extras import extra
+from tdlab._support.optional import extra
 
 
 def panels(count: int = 1) -> tuple[Any, Any]:

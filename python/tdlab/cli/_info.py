@@ -2,8 +2,8 @@
 
 from importlib.metadata import version
 
-from .. import _core
-from .._cpus import default_threads
+from tdlab import _core
+from tdlab._support.machine import default_threads
 
 
 def command() -> None:

@@ -4,11 +4,11 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from .. import problems
-from ..mrp import MRP
-from ..problem import Problem
-from ..result import load
-from ._config import read_config, read_problem
+from tdlab import problems
+from tdlab._evaluation.problem import Problem
+from tdlab._models.mrp import MRP
+from tdlab._results.result import load
+from tdlab.cli._config import read_config, read_problem
 
 
 def _describe(problem: Problem) -> None:

@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from .. import _checks as check
-from ._claims import CLAIMS
-from ._figures import panels
+from tdlab._support import checks as check
+from tdlab.cli._claims import CLAIMS
+from tdlab.cli._figures import panels
 
 
 def command(claims: list[int], output: Path, quick: bool) -> None:

@@ -7,12 +7,12 @@ from typing import Any
 
 import pandas as pd
 
-from .. import plot
-from .._experiment import read_horizon
-from ..result import Result
-from ..simulation import simulate
-from ._config import read_config
-from ._figures import panels
+from tdlab import plot
+from tdlab._engine.experiment import read_horizon
+from tdlab._results.result import Result
+from tdlab._simulation import simulate
+from tdlab.cli._config import read_config
+from tdlab.cli._figures import panels
 
 
 def _draw(results: dict[str, Result], output: Path) -> None:

@@ -5,19 +5,20 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from .. import _checks as check
-from .. import _metrics, schedules
-from .._aim import Aim
-from .._checks import Array
-from .._forms import Form
-from .._inputs import dense
-from .._tabulate import tabulate
-from ..bounds._assumptions import require, require_ergodic
-from ..errors import AccuracyError
-from ..learners import TD, Learner, ReplayTD
-from ..problem import Problem, as_problem
-from . import _evolution, _replay_floor
-from ._recursion import Recursion, require_size
+from tdlab import schedules
+from tdlab._evaluation import metrics
+from tdlab._evaluation.aim import Aim
+from tdlab._evaluation.forms import Form
+from tdlab._evaluation.problem import Problem, as_problem
+from tdlab._learners.prediction import TD, Learner, ReplayTD
+from tdlab._support import checks as check
+from tdlab._support.checks import Array
+from tdlab._support.inputs import dense
+from tdlab._theory.assumptions import require, require_ergodic
+from tdlab._theory.tabulate import tabulate
+from tdlab.errors import AccuracyError
+from tdlab.exact import _evolution, _replay_floor
+from tdlab.exact._recursion import Recursion, require_size
 
 
 class Approximate(float):
@@ -30,7 +31,7 @@ class Approximate(float):
 
 
 def _form(problem: Problem, metric: str) -> Form:
-    if check.choice("metric", metric, _metrics.NAMES) in _metrics.ROOTS:
+    if check.choice("metric", metric, metrics.NAMES) in metrics.ROOTS:
         raise ValueError(
             f"metric {metric!r} is a root, whose mean the moments do not give; ask for its square: "
             "msve, sse or mspbe"

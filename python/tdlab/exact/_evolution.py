@@ -4,10 +4,10 @@ from collections.abc import Callable
 
 import numpy as np
 
-from .._checks import Array
-from ..errors import AccuracyError, TooLargeError
-from ._recursion import Recursion
-from ._resolvent import Resolvent
+from tdlab._support.checks import Array
+from tdlab.errors import AccuracyError, TooLargeError
+from tdlab.exact._recursion import Recursion
+from tdlab.exact._resolvent import Resolvent
 
 Readout = Callable[[Array], Array]  # a few linear functions of the moments
 NEAR = 256

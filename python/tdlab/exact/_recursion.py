@@ -10,12 +10,12 @@ from functools import cached_property
 import numpy as np
 import scipy.sparse as sp
 
-from .. import _checks as check
-from .. import _graph
-from .._checks import Array, Matrix
-from .._inputs import dense
-from ..errors import TooLargeError
-from ..problem import Problem
+from tdlab._evaluation.problem import Problem
+from tdlab._numerics import graphs
+from tdlab._support import checks as check
+from tdlab._support.checks import Array, Matrix
+from tdlab._support.inputs import dense
+from tdlab.errors import TooLargeError
 
 
 def _grouped(block: Array, n_blocks: int) -> tuple[Array, Array]:
@@ -90,8 +90,8 @@ class Recursion:
         n = len(self.mass)
         moves = sp.coo_array((chance, (source, target)), shape=(n, n + 1)).toarray()
         P = moves[:, :n] + np.outer(moves[:, n], self.first)
-        self.period, self.phase = _graph.phases(sp.csr_array(P))
-        links = _graph.without_diagonal(P)
+        self.period, self.phase = graphs.phases(sp.csr_array(P))
+        links = graphs.without_diagonal(P)
         self.generator = (links - np.diag(links.sum(axis=1))).T
         self._mix = (
             sp.csr_array(self.generator) if np.count_nonzero(links) < n * n / 20 else self.generator

@@ -3,9 +3,9 @@
 import numpy as np
 import scipy.linalg
 
-from .._aim import Aim
-from .._checks import Array
-from ..problem import Problem
+from tdlab._evaluation.aim import Aim
+from tdlab._evaluation.problem import Problem
+from tdlab._support.checks import Array
 
 
 def covariance(problem: Problem, alpha: float, buffer_size: int, batch_size: int) -> Array:

@@ -4,8 +4,8 @@ import numpy as np
 import scipy.linalg
 from scipy.sparse import linalg
 
-from .._checks import Array
-from ._recursion import Recursion
+from tdlab._support.checks import Array
+from tdlab.exact._recursion import Recursion
 
 
 class Resolvent:

@@ -1,0 +1,1 @@
+"""Features, fixed points and metrics."""

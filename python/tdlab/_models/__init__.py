@@ -1,0 +1,1 @@
+"""Chains, MRPs and MDPs, each a table of outcomes."""

@@ -1,0 +1,134 @@
+"""The table of outcomes that every model becomes: one per action and result, never merged."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from tdlab import _core
+from tdlab._support.checks import Array, Matrix
+
+
+def constant(value: Any, n: int) -> Array:
+    """A column that takes no memory."""
+    return np.broadcast_to(value, n)
+
+
+def compact(column: Array) -> Array:
+    """A constant column as its one entry, which the core accepts in its place."""
+    return column[:1].copy() if column.strides == (0,) else column
+
+
+@dataclass(frozen=True, eq=False)
+class Outcomes:
+    """Row i holds the outcomes from offsets[i] up to offsets[i + 1]."""
+
+    offsets: Array
+    probability: Array  # under the behaviour policy
+    next_state: Array
+    reward: Array
+    terminated: Array
+    ratio: Array
+
+    @classmethod
+    def of(
+        cls,
+        n_rows: int,
+        row: Array,
+        probability: Array,
+        next_state: Array,
+        reward: Any = 0.0,
+        terminated: Any = False,
+        ratio: Any = 1.0,
+    ) -> "Outcomes":
+        """From columns in any order. Impossible outcomes are dropped."""
+        picked: Any = slice(None)
+        if not probability.all() or (row[1:] < row[:-1]).any():
+            picked = np.flatnonzero(probability)
+            picked = picked[np.argsort(row[picked], kind="stable")]
+        offsets = np.append(0, np.bincount(row[picked], minlength=n_rows).cumsum())
+
+        def column(values: Any, kind: type) -> Array:
+            values = np.asarray(values, kind)
+            alike = values.ndim == 0 or (values == values[0]).all()
+            return constant(values.flat[0], offsets[-1]) if alike else values[picked]
+
+        return cls(
+            offsets,
+            probability[picked],
+            np.asarray(next_state[picked], np.int32),
+            column(reward, float),
+            column(terminated, bool),
+            column(ratio, float),
+        )
+
+    @classmethod
+    def of_matrix(cls, P: Matrix) -> "Outcomes":
+        n = P.nnz
+        next_state = P.indices.astype(np.int32, copy=False)
+        details = constant(0.0, n), constant(False, n), constant(1.0, n)
+        return cls(P.indptr.astype(np.int64), P.data, next_state, *details)
+
+    @property
+    def n_rows(self) -> int:
+        return len(self.offsets) - 1
+
+    @property
+    def row(self) -> Array:
+        return np.repeat(np.arange(self.n_rows, dtype=np.int32), np.diff(self.offsets))
+
+    def totals(self, values: Array) -> Array:
+        """Each row's sum."""
+        return np.add.reduceat(values, self.offsets[:-1])
+
+    def entries_of(self, matrix: Matrix) -> Array:
+        """matrix[row, next state] for each outcome."""
+        return np.asarray(matrix[self.row, self.next_state])
+
+    def matrix(self, values: Array) -> Matrix:
+        """The values added up by row and next state."""
+        shape = self.n_rows, self.n_rows
+        parts = values, self.next_state, self.offsets.astype(np.int32)
+        result = sp.csr_array(parts, shape=shape, copy=True)
+        result.sum_duplicates()
+        result.eliminate_zeros()
+        return result
+
+    def ending_at(self, terminal: Array, n_actions: int = 1) -> "Outcomes":
+        """Entering a terminal state ends the episode. What its own rows held does not count."""
+        if len(terminal) == 0:
+            return self
+        row, n = self.row, self.n_rows
+        is_terminal = np.zeros(n // n_actions, bool)
+        is_terminal[terminal] = True
+        idle = np.flatnonzero(np.repeat(is_terminal, n_actions))
+        return Outcomes.of(
+            n,
+            np.append(row, idle),
+            np.append(self.probability * ~is_terminal[row // n_actions], np.ones(len(idle))),
+            np.append(self.next_state, idle // n_actions),
+            np.append(self.reward, np.zeros(len(idle))),
+            np.append(self.terminated | is_terminal[self.next_state], np.ones(len(idle), bool)),
+            np.append(self.ratio, np.ones(len(idle))),
+        )
+
+    def table(self, gamma: float, restart: int | None = None) -> _core.Table:
+        """With `restart`, episodes end straight into that state, which spares a draw."""
+        terminated = compact(self.terminated)
+        next_state = self.next_state
+        if restart is not None:
+            next_state = np.where(self.terminated, np.int32(restart), next_state)
+        return _core.Table(
+            self.offsets,
+            self.probability,
+            next_state.view(np.uint32),
+            self.reward,
+            np.where(terminated, 0.0, gamma),
+            compact(self.ratio),
+            terminated,
+        )
+
+
+def source(table: _core.Table, drawing: _core.Drawing, start: Matrix) -> _core.Source:
+    return _core.Source(table, drawing, start.shape[1], start.indices.astype(np.uint32), start.data)

@@ -1,0 +1,1 @@
+"""Checks, inputs, sweeps and the machine."""

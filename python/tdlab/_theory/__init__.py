@@ -1,0 +1,1 @@
+"""What the bounds and the exact errors share."""

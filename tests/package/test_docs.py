@@ -1,0 +1,91 @@
+"""The examples, and every Python block of the documentation."""
+
+import re
+import runpy
+import subprocess
+import sys
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pytest
+
+from helpers import EXAMPLES
+
+ROOT = EXAMPLES.parent
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+@pytest.fixture(autouse=True)
+def _no_windows_and_no_litter(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    plt.switch_backend("agg")
+    yield
+    plt.close("all")
+
+
+def example(name):
+    return runpy.run_path(str(EXAMPLES / name), run_name="__main__")
+
+
+def blocks(page):
+    return re.findall(r"^```python\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if blocks(page)], ids=lambda page: page.name
+)
+def test_a_pages_blocks_run_in_order(page):
+    namespace = {"__name__": "__main__"}
+    for block in blocks(page):
+        exec(block, namespace)
+
+
+def test_links_and_named_tests_exist():
+    tests = "".join(path.read_text() for path in (ROOT / "tests").rglob("test_*.py"))
+    for page in PAGES:
+        for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text()):
+            assert (page.parent / target).exists(), (page, target)
+        for name in re.findall(r"`(test_\w+)`", page.read_text()):
+            assert f"def {name}(" in tests, (page, name)
+
+
+def test_the_api_reference_is_current():
+    assert (
+        runpy.run_path(str(ROOT / "docs" / "make_api.py"))["page"]()
+        == (ROOT / "docs" / "api.md").read_text()
+    )
+
+
+def test_the_architecture_pages_rule_compiles():
+    code = re.search(r"```cpp\n(.*?)```", (ROOT / "docs/architecture.md").read_text(), re.DOTALL)[1]
+    command = ["c++", "-std=c++20", "-fsyntax-only", "-DTDLAB_TARGET=baseline", "-I", ROOT / "cpp"]
+    assert subprocess.run([*command, "-xc++", "-"], input=code.encode()).returncode == 0
+
+
+def test_example_6_2():
+    errors = example("example_6_2.py")["result"].summary()["mean"]
+    # The published figures' standard error is 0.001.
+    np.testing.assert_allclose(errors, [0.0356, 0.0558, 0.0707], atol=3 * 0.001)
+
+
+def test_figures_7_2_12_6_and_12_8():
+    best = example("figures_7_2_12_6_12_8.py")["best"]
+    # Standard errors: 0.002 in the reference values and 0.003 here.
+    assert best == pytest.approx(
+        {"7.2": 0.264, "12.6": 0.263, "12.8": 0.255}, abs=3 * np.hypot(0.002, 0.003)
+    )
+
+
+def test_bairds_divergence():
+    curves = {
+        name: result["rmspbe"].mean("run")
+        for name, result in example("baird.py")["results"].items()
+    }
+    assert curves["TD"][-1] > 1000 * curves["TD"][0]
+    assert curves["TDC"][-1] < curves["TDC"][0] / 100
+
+
+def test_the_numba_example_prints_the_built_in_rules_table():
+    lines = subprocess.check_output([sys.executable, EXAMPLES / "numba_rule.py"]).splitlines()
+    assert len(lines) == 10
+    assert lines[:5] == lines[5:]

@@ -1,0 +1,134 @@
+"""Whatever goes into the public API, out comes a result or a ValueError or TypeError."""
+
+import contextlib
+import inspect
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from hypothesis.extra import numpy as arrays
+
+import tdlab as td
+from tdlab._learners.prediction import BY_NAME
+
+# Numbers near 1e308 overflow in NumPy, which says so; that is no crash.
+pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
+
+ODD = [
+    None,
+    True,
+    "",
+    "uniform",
+    b"1",
+    (),
+    [[]],
+    [1, [2]],
+    {},
+    {0: 1},
+    object(),
+    1j,
+    np.nan,
+    np.inf,
+]
+ODD += [
+    -1,
+    0,
+    1,
+    2,
+    3,
+    0.5,
+    1e-320,
+    1e300,
+    2**63,
+    10**400,
+    np.ma.masked_all(3),
+    sp.csr_array((3, 3)),
+]
+shapes = arrays.array_shapes(min_dims=0, max_dims=3, min_side=0, max_side=3)
+hostile = st.one_of(
+    st.sampled_from(ODD),
+    arrays.arrays(st.sampled_from(["f8", "f2", ">f4", "i1", "?", "U1", "c16"]), shapes),
+    arrays.arrays("f8", shapes, elements=st.sampled_from([0, 1, 0.5, 1e-300])),
+)
+
+P = np.array([[0.5, 0.5, 0], [0, 0.5, 0.5], [1, 0, 0]])
+MRP = td.MRP(P, [1, 0, 2], 0.9)
+MDP, PROBLEM = td.MDP([P, P[::-1]], [1, 0, 2], 0.9), td.Problem(MRP, td.features.gaussian(3, 2))
+LOG, REPLAY = td.sample(MRP, 20), td.ReplayTD(0.1, 9, 2)
+
+
+def simulate(model):
+    mrp = model.with_policy(model.optimal_policy()) if isinstance(model, td.MDP) else model
+    return td.simulate(mrp, td.TD(0.1, 0.5), 20, metrics=["msve", "mspbe", "dirichlet"]).summary()
+
+
+# Each is a function, sound arguments, and what to do with its result.
+CALLS = {
+    "chain": (
+        td.MarkovChain,
+        (P,),
+        lambda chain: (chain.sample(5), chain.spectral_gap, chain.mixing_time()),
+    ),
+    "chain.sample": (MRP.chain.sample, (5,), len),
+    "distance": (MRP.chain.distance, (5,), repr),
+    "mixing_time": (MRP.chain.mixing_time, (), repr),
+    "mrp": (td.MRP, (P, [1, 0, 2], 0.9), simulate),
+    "mdp": (td.MDP, ([P, P], [1, 0, 2], 0.9), simulate),
+    "policy": (MDP.with_policy, ("uniform",), simulate),
+    "problem": (td.Problem, (MRP,), simulate),
+    "error": (PROBLEM.error, ("msve", [1, 2]), repr),
+    "mean_update": (PROBLEM.mean_update, ([1, 2],), repr),
+    "simulate": (td.simulate, (PROBLEM, td.TD(0.1), 20), lambda result: result.summary()),
+    "sample": (td.sample, (MRP, 20), len),
+    "transitions": (
+        td.Transitions,
+        ([0, 1, 0], [1, 2, 3], [1, 0, 1], 0.9),
+        lambda log: (td.fit(log, td.TD(0.1)), log.to_mrp()),
+    ),
+    "fit": (td.fit, (LOG, REPLAY), lambda result: result.values),
+    "buffer": (td.ReplayBuffer, (3,), len),
+    "buffer.add": (td.ReplayBuffer(3).add, (0, 1.0, 1, 0.9), repr),
+    "bound": (td.bounds.replay_final, (MRP, REPLAY, 20), repr),
+    "corollary": (td.bounds.mean_adjusted, (PROBLEM, td.MeanAdjustedTD(0.1, 99), 100), repr),
+    "exact": (td.exact.learning_curve, (PROBLEM, td.TD(0.1), [5]), len),
+    "garnet": (td.problems.garnet, (4, 2, 2), simulate),
+    "walk": (td.problems.random_walk, (), simulate),
+    "tiles": (td.features.tile_coding, (5, 2, 2), repr),
+    "fourier": (td.features.fourier, (5, 2), repr),
+}
+for name, kind in BY_NAME.items():
+    required = [p for p in inspect.signature(kind).parameters.values() if p.default is p.empty]
+    CALLS[name] = (
+        kind,
+        [1] * len(required),
+        lambda learner: td.simulate(PROBLEM, learner, 20).summary(),
+    )
+
+
+@pytest.mark.parametrize("name", CALLS)
+@settings(max_examples=150)
+@given(st.data(), hostile)
+def test_hostile_arguments(name, data, value):
+    function, sound, use = CALLS[name]
+    signature = inspect.signature(function)
+    arguments = signature.bind(*sound).arguments
+    arguments[data.draw(st.sampled_from([p for p in signature.parameters if p != "save_to"]))] = (
+        value
+    )
+    with contextlib.suppress(ValueError, TypeError):
+        use(function(**arguments))
+
+
+@pytest.mark.parametrize("name", CALLS)
+def test_the_sound_arguments_are_accepted(name):
+    function, sound, use = CALLS[name]
+    assert use(function(*sound)) is not None
+
+
+def test_a_malformed_sparse_matrix_is_refused():
+    matrix = sp.csr_array(P)
+    matrix.indices[0] = 10**6
+    with pytest.raises(ValueError, match="ind"):
+        td.MarkovChain(matrix)
