@@ -3,15 +3,14 @@
 import difflib
 import math
 import numbers
-import os
 import reprlib
 from collections.abc import Collection
-from pathlib import Path
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
+from tdlab._support.machine import memory_limit
 from tdlab.errors import TooLargeError
 
 Array: TypeAlias = NDArray[Any]
@@ -129,10 +128,7 @@ def memory(what: str, size: float, remedy: str) -> None:
     """Refuse `size` bytes if this machine, or its container, could not hold them."""
     if size < 2**26:
         return
-    limit = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-    container = Path("/sys/fs/cgroup/memory.max")
-    if container.exists() and (text := container.read_text().strip()).isdigit():
-        limit = min(limit, int(text))
+    limit = memory_limit()
     if size > 0.8 * limit:
         raise TooLargeError(
             f"{what} would need {size / 2**30:,.1f} GiB of memory, too large for this machine's "
