@@ -4,7 +4,7 @@
 #include "core/require.hpp"
 #include "core/sample.hpp"
 #include "core/targets.hpp"
-#include "kernels/outcome_id.hpp"
+#include "kernels/sampling/outcome_id.hpp"
 
 namespace tdlab::bindings {
 namespace {

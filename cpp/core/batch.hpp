@@ -4,7 +4,7 @@
 #include <span>
 #include <vector>
 
-#include "core/types.hpp"
+#include "kernels/interface.hpp"
 
 namespace tdlab {
 

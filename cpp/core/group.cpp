@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "core/recorder.hpp"
-#include "kernels/outcome_id.hpp"
+#include "kernels/sampling/outcome_id.hpp"
 
 namespace tdlab {
 namespace {

@@ -3,7 +3,7 @@
 
 #include "core/buffer.hpp"
 #include "core/require.hpp"
-#include "kernels/ring.hpp"
+#include "kernels/sampling/ring.hpp"
 
 namespace tdlab {
 

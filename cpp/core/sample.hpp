@@ -4,7 +4,7 @@
 #include <algorithm>
 
 #include "core/buffer.hpp"
-#include "core/types.hpp"
+#include "kernels/interface.hpp"
 
 namespace tdlab {
 

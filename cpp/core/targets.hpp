@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "core/types.hpp"
+#include "kernels/interface.hpp"
 
 namespace tdlab {
 

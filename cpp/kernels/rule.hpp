@@ -9,7 +9,7 @@
 // Its file defines `Kernel kernel_<file name>(const Setup&)`, usually as `select<Rule>(setup)`.
 #pragma once
 
-#include "kernels/entry_points.hpp"
+#include "kernels/learning/entry_points.hpp"
 
 namespace tdlab::TDLAB_TARGET {
 

@@ -1,7 +1,7 @@
 // Scores weights by a metric's quadratic form.
 #pragma once
 
-#include "kernels/rows.hpp"
+#include "kernels/weights/rows.hpp"
 
 namespace tdlab::TDLAB_TARGET {
 

@@ -1,7 +1,7 @@
 // The one entry point of an instruction set. The build lists the files of rules/ in TDLAB_RULES.
-#include "kernels/decay.hpp"
+#include "kernels/math/decay.hpp"
+#include "kernels/sampling/walk.hpp"
 #include "kernels/score.hpp"
-#include "kernels/walk.hpp"
 #include "rule_list.hpp"
 
 #define TDLAB_QUOTED(name) #name

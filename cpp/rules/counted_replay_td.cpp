@@ -1,9 +1,9 @@
 // Replay with a mini-batch far larger than the number of different things in the ring. The batch
 // enters the update only through how often each was drawn, so those counts are drawn directly:
 // an exact multinomial, as a chain of binomials.
-#include "kernels/binomial.hpp"
-#include "kernels/ring.hpp"
+#include "kernels/math/binomial.hpp"
 #include "kernels/rule.hpp"
+#include "kernels/sampling/ring.hpp"
 
 namespace tdlab::TDLAB_TARGET {
 

@@ -1,5 +1,5 @@
 // LSTD(lambda) (Boyan, 2002). It keeps A and b in place of weights, and solves at checkpoints.
-#include "kernels/least_norm.hpp"
+#include "kernels/math/least_norm.hpp"
 #include "kernels/rule.hpp"
 
 namespace tdlab::TDLAB_TARGET {

@@ -1,6 +1,6 @@
 // TD(0) with experience replay: Algorithm 1 of the replay paper.
-#include "kernels/ring.hpp"
 #include "kernels/rule.hpp"
+#include "kernels/sampling/ring.hpp"
 
 namespace tdlab::TDLAB_TARGET {
 

@@ -7,7 +7,7 @@
 #include "core/sample.hpp"
 #include "core/table.hpp"
 #include "core/targets.hpp"
-#include "kernels/outcome_id.hpp"
+#include "kernels/sampling/outcome_id.hpp"
 
 using namespace tdlab;
 

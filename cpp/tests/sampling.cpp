@@ -6,8 +6,8 @@
 #include "core/alias.hpp"
 #include "core/replay_buffer.hpp"
 #include "core/targets.hpp"
-#include "kernels/binomial.hpp"
-#include "kernels/walk.hpp"
+#include "kernels/math/binomial.hpp"
+#include "kernels/sampling/walk.hpp"
 
 using namespace tdlab;
 using namespace tdlab::baseline;

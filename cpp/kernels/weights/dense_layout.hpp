@@ -2,7 +2,7 @@
 // it holds eight settings, and each feature is broadcast.
 #pragma once
 
-#include "kernels/vectors.hpp"
+#include "kernels/weights/vectors.hpp"
 
 namespace tdlab::TDLAB_TARGET {
 

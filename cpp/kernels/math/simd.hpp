@@ -11,7 +11,7 @@
 #include <type_traits>
 #include <utility>
 
-#include "core/types.hpp"
+#include "kernels/interface.hpp"
 
 // Unoptimised builds skip the forced inlining, which would make sanitized ones take many minutes.
 #ifdef __OPTIMIZE__

@@ -1,7 +1,7 @@
 // The replay ring's bookkeeping, apart from what it stores.
 #pragma once
 
-#include "kernels/random.hpp"
+#include "kernels/math/random.hpp"
 
 namespace tdlab::TDLAB_TARGET {
 

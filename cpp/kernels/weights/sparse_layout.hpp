@@ -1,7 +1,7 @@
 // Weight operations for tables and sparse features, without a trace: each costs the non-zeros.
 #pragma once
 
-#include "kernels/vectors.hpp"
+#include "kernels/weights/vectors.hpp"
 
 namespace tdlab::TDLAB_TARGET {
 

@@ -1,7 +1,7 @@
 // Exact binomial draws in constant expected time.
 #pragma once
 
-#include "kernels/random.hpp"
+#include "kernels/math/random.hpp"
 
 namespace tdlab::TDLAB_TARGET {
 

@@ -5,8 +5,8 @@
 // takes its own past share out of `sum`, along the direction that it moves in anyway.
 #pragma once
 
-#include "kernels/dense_layout.hpp"
-#include "kernels/lazy_layout.hpp"
+#include "kernels/weights/dense_layout.hpp"
+#include "kernels/weights/lazy_layout.hpp"
 
 namespace tdlab::TDLAB_TARGET {
 

@@ -1,8 +1,8 @@
 // Turns random words into outcomes, by the alias method.
 #pragma once
 
-#include "kernels/outcome_id.hpp"
-#include "kernels/random.hpp"
+#include "kernels/math/random.hpp"
+#include "kernels/sampling/outcome_id.hpp"
 
 namespace tdlab::TDLAB_TARGET {
 

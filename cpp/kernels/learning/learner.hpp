@@ -1,9 +1,9 @@
 // A learner is a rule, its memory and its step size. This is the loop that drives it.
 #pragma once
 
-#include "kernels/memory.hpp"
-#include "kernels/record.hpp"
-#include "kernels/walk.hpp"
+#include "kernels/learning/fields.hpp"
+#include "kernels/sampling/walk.hpp"
+#include "kernels/weights/memory.hpp"
 
 namespace tdlab::TDLAB_TARGET {
 

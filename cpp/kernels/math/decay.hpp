@@ -1,7 +1,7 @@
 // Decaying step sizes, eight at a time: std::pow would cost ten times a tabular update.
 #pragma once
 
-#include "kernels/simd.hpp"
+#include "kernels/math/simd.hpp"
 
 namespace tdlab::TDLAB_TARGET {
 

@@ -1,7 +1,7 @@
 // Wraps a learner type in the plain functions that the runner calls.
 #pragma once
 
-#include "kernels/learner.hpp"
+#include "kernels/learning/learner.hpp"
 
 namespace tdlab::TDLAB_TARGET {
 

@@ -1,7 +1,7 @@
 // The least-norm least-squares solution of a square system, by two Gram-Schmidt passes.
 #pragma once
 
-#include "kernels/simd.hpp"
+#include "kernels/math/simd.hpp"
 
 namespace tdlab::TDLAB_TARGET {
 

@@ -2,7 +2,7 @@
 // its scalars, and tells Python the names, so parameters, saving and resuming need no more code.
 #pragma once
 
-#include "kernels/simd.hpp"
+#include "kernels/math/simd.hpp"
 
 namespace tdlab::TDLAB_TARGET {
 

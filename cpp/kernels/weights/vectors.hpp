@@ -1,7 +1,7 @@
 // The vectors that a learner may keep, and the names by which rules and layouts speak of them.
 #pragma once
 
-#include "kernels/rows.hpp"
+#include "kernels/weights/rows.hpp"
 
 namespace tdlab::TDLAB_TARGET {
 

@@ -1,7 +1,7 @@
 // Reads an outcome by its id.
 #pragma once
 
-#include "kernels/simd.hpp"
+#include "kernels/math/simd.hpp"
 
 namespace tdlab::TDLAB_TARGET {
 

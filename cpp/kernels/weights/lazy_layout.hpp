@@ -11,7 +11,7 @@
 // being updated once its traces have shrunk by 2^-64, so a handful are live at a time.
 #pragma once
 
-#include "kernels/sparse_layout.hpp"
+#include "kernels/weights/sparse_layout.hpp"
 
 namespace tdlab::TDLAB_TARGET {
 

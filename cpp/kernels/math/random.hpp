@@ -2,7 +2,7 @@
 // from SplitMix64 (Steele, Lea and Flood, 2014), which can be read at any position.
 #pragma once
 
-#include "kernels/simd.hpp"
+#include "kernels/math/simd.hpp"
 
 namespace tdlab::TDLAB_TARGET {
 

@@ -1,7 +1,7 @@
 // The feature vector of a state, in each of the three storages.
 #pragma once
 
-#include "kernels/simd.hpp"
+#include "kernels/math/simd.hpp"
 
 namespace tdlab::TDLAB_TARGET {
 
