@@ -27,8 +27,8 @@ file(CONFIGURE OUTPUT rule_list.hpp CONTENT "#define TDLAB_RULES(X) ${rule_list}
 set(includes . ../python/tdlab/include ${CMAKE_CURRENT_BINARY_DIR})
 
 find_package(Threads REQUIRED)
-add_library(tdlab_core STATIC core/alias.cpp core/batch.cpp core/group.cpp core/recorder.cpp
-                              core/runner.cpp core/table.cpp core/targets.cpp)
+file(GLOB core CONFIGURE_DEPENDS core/*.cpp)
+add_library(tdlab_core STATIC ${core})
 target_include_directories(tdlab_core PUBLIC ${includes})
 target_compile_definitions(tdlab_core PUBLIC TDLAB_TARGET=baseline)
 target_link_libraries(tdlab_core PUBLIC Threads::Threads)

@@ -3,7 +3,7 @@
 import functools
 import inspect
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -28,7 +28,8 @@ def _text(thing: Any) -> str:
 
 def _members(kind: type) -> Iterator[str]:
     for name, member in inspect.getmembers(kind):
-        if name.startswith("_"):
+        # Members with no docstring serve tdlab itself, and a Mapping's own need no entry.
+        if name.startswith("_") or not member.__doc__ or member is getattr(Mapping, name, None):
             continue
         if isinstance(member, property | functools.cached_property):
             yield f"- `.{name}`: {' '.join(_text(member).split())}"

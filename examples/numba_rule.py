@@ -1,15 +1,15 @@
 """A rule of one's own, in Numba: TD(lambda), beside the built-in one on the same trajectories."""
 
-from typing import Any
-
 from numpy import ndarray as Vector
 
 import tdlab as td
-from tdlab.rules import add, dot, numba_rule
+from tdlab.rules import Transition, add, dot, numba_rule
 
 
 @numba_rule(sizes={"gamma": 1})
-def MyTD(w: Vector, t: Any, z: Vector, gamma: Vector, alpha: float, lam: float = 0.0) -> None:
+def MyTD(
+    w: Vector, t: Transition, z: Vector, gamma: Vector, alpha: float, lam: float = 0.0
+) -> None:
     delta = t.reward + t.discount * dot(w, t.next_x) - dot(w, t.x)
     for i in range(len(z)):
         z[i] *= t.ratio * gamma[0] * lam

@@ -1,10 +1,7 @@
 #include <algorithm>
-#include <cmath>
-#include <numeric>
 #include <optional>
 
 #include "arrays.hpp"
-#include "core/require.hpp"
 #include "core/runner.hpp"
 #include "core/targets.hpp"
 #include "sources.hpp"
@@ -13,134 +10,145 @@
 namespace tdlab::bindings {
 namespace {
 
-using Reals = Array<double>;
-using MaybeReals = std::optional<Reals>;
-
-// A plain struct, and the Python objects that its pointers lead into.
-template <class T>
-struct Owned {
-  T value;
-  py::tuple owners;
+struct OwnedMachine : Owned<Machine> {
+  const Target* target;
+  std::shared_ptr<Table> table;
 };
 
 struct OwnedBatch : Owned<Batch> {
   const Target* target;
+  i64 n_metrics, n_checkpoints;
 };
-
-i64 padded(i64 n) { return (n + kLanes - 1) / kLanes * kLanes; }
-
-Owned<Matrix> make_matrix(i64 n_rows, i64 n_columns, MaybeReals values,
-                          std::optional<Array<i64>> offsets, std::optional<Array<u32>> columns) {
-  Matrix matrix{Storage::identity, n_rows, n_columns, nullptr, nullptr, nullptr, 0};
-  if (!values) {
-    require(n_rows == n_columns, "an identity matrix is square");
-  } else if (!offsets || !columns) {
-    require(values->size() == n_rows * padded(n_columns), "dense rows must be padded");
-    matrix.storage = Storage::dense, matrix.values = values->data();
-    for (const double* row = matrix.values; row < matrix.values + values->size();
-         row += padded(n_columns)) {
-      matrix.longest_row = std::max(matrix.longest_row,
-                                    std::sqrt(std::inner_product(row, row + n_columns, row, 0.0)));
-    }
-  } else {
-    const auto starts = view(*offsets);
-    require(offsets->size() == n_rows + 1 && starts.front() == 0 &&
-                starts.back() == values->size() && columns->size() == values->size() &&
-                std::is_sorted(starts.begin(), starts.end()) &&
-                std::all_of(columns->data(), columns->data() + columns->size(),
-                            [&](u32 column) { return column < n_columns; }),
-            "the sparse matrix is malformed");
-    matrix = {Storage::sparse, n_rows,          n_columns, values->data(),
-              starts.data(),   columns->data(), 0};
-  }
-  return {matrix, py::make_tuple(values, offsets, columns)};
-}
-
-Owned<Form> make_form(py::object rows, Reals weights, Reals targets, MaybeReals shifts,
-                      MaybeReals center, double rate_gain, bool root, bool time_average) {
-  const Matrix& matrix = rows.cast<const Owned<Matrix>&>().value;
-  const i64 n = padded(matrix.n_rows);
-  require(weights.size() == n && targets.size() == n &&
-              (!shifts ||
-               (shifts->size() == n && center && center->size() == padded(matrix.n_columns))),
-          "a form's vectors must be padded");
-  return {{matrix, weights.data(), targets.data(), shifts ? shifts->data() : nullptr,
-           center ? center->data() : nullptr, rate_gain, root, time_average},
-          py::make_tuple(rows, weights, targets, shifts, center)};
-}
 
 const tdlab_rule* open_plugin(const py::object& capsule) {
   if (capsule.is_none()) return nullptr;
   const auto* rule =
       static_cast<tdlab_rule*>(PyCapsule_GetPointer(capsule.ptr(), TDLAB_RULE_CAPSULE));
   if (!rule) throw py::error_already_set();
-  require(rule->version == TDLAB_RULE_VERSION && rule->learn,
+  require(rule->version >= 1 && rule->version <= TDLAB_RULE_VERSION && rule->learn,
           "the rule was built for another version of tdlab_rule.h; rebuild it");
   return rule;
 }
 
 // For compilers that give a bare function address, as Numba does.
-py::capsule rule_from_address(std::uintptr_t learn) {
-  auto* rule =
-      new tdlab_rule{TDLAB_RULE_VERSION, reinterpret_cast<int (*)(const tdlab_block*)>(learn)};
+py::capsule rule_from_address(std::uintptr_t learn, i64 version) {
+  auto* rule = new tdlab_rule{version, reinterpret_cast<int (*)(const tdlab_block*)>(learn)};
   return py::capsule(rule, TDLAB_RULE_CAPSULE, [](void* p) { delete static_cast<tdlab_rule*>(p); });
 }
 
-OwnedBatch make_kernel(const std::string& rule, py::object source, py::object features,
-                       std::tuple<double, double, bool> schedule, std::array<i64, 2> sizes,
-                       bool lanes, bool traced, bool extras, bool average, py::object plugin) {
-  const auto [offset, power, by_visit] = schedule;
-  const Setup setup{source.cast<const OwnedSource&>().model,
-                    features.cast<const Owned<Matrix>&>().value,
-                    {offset, power, by_visit},
-                    {sizes[0], sizes[1]},
-                    lanes,
-                    traced,
-                    extras,
-                    average,
-                    open_plugin(plugin)};
+OwnedMachine new_machine(const std::string& rule, py::object source, py::object features,
+                         std::array<Schedule, 2> schedules, Sizes sizes, i64 warmup, bool lanes,
+                         bool traced, bool summed, bool taped, i64 n_time_averages,
+                         py::object whitened, py::object axes, py::object plugin,
+                         Array<double> behavior) {
+  const auto& drawn = source.cast<const OwnedSource&>();
+  require(behavior.size() == 1 || behavior.size() == drawn.model.n_outcomes,
+          "the outcome arrays differ in length");
+  require(drawn.model.source != Source::log || warmup < drawn.model.n_outcomes,
+          "the log is too short");
+  Setup setup{.model = drawn.model,
+              .features = unwrap<Matrix>(features),
+              .schedules = {schedules[0], schedules[1]},
+              .sizes = sizes,
+              .warmup = warmup,
+              .lanes = lanes,
+              .traced = traced,
+              .summed = summed,
+              .taped = taped,
+              .whitening = {},
+              .plugin = open_plugin(plugin),
+              .behavior = behavior.data(),
+              .behavior_stride = behavior.size() > 1};
+  if (!axes.is_none()) setup.whitening = {unwrap<Matrix>(whitened), unwrap<Matrix>(axes)};
   const Target& target = active_target();
-  return {{make_batch(target, rule.c_str(), setup), py::make_tuple(source, features, plugin)},
-          &target};
+  return {{make_machine(target, rule.c_str(), setup, n_time_averages),
+           py::make_tuple(source, features, whitened, axes, plugin, behavior)},
+          &target,
+          drawn.table};
 }
 
-// The array itself, never a converted copy: the core writes to it.
-template <class T>
-T* exactly(const py::handle& object, i64 size) {
-  require(Array<T>::check_(object), "an output array has the wrong type or order");
-  auto array = py::reinterpret_borrow<Array<T>>(object);
-  require(array.size() == size, "an output array has the wrong size");
-  return array.mutable_data();
+// The array itself, never a converted copy: the core writes to it. Each of its rows for a setting
+// and a run holds `count` contiguous entries.
+Grid grid_of(py::handle object, char type, i64 n_rows, i64 n_runs, i64 count) {
+  require(py::isinstance<py::array>(object), "an array is missing");
+  auto array = py::reinterpret_borrow<py::array>(object);
+  require(array.dtype().equal(py::dtype(std::string(1, type))) && array.ndim() >= 2 &&
+              array.shape(0) == n_rows && array.shape(1) == n_runs &&
+              array.size() == n_rows * n_runs * count,
+          "the saved learner state does not fit its learner; run it afresh");
+  for (i64 axis = array.ndim() - 1, step = array.itemsize(); axis >= 2 && count; --axis) {
+    require(array.shape(axis) == 1 || array.strides(axis) == step, "rows must be contiguous");
+    step *= array.shape(axis);
+  }
+  return {static_cast<std::byte*>(const_cast<void*>(array.data())), array.strides(0),
+          array.strides(1)};
 }
 
-// `work` holds (kernel, records, form_of, scores, weights or None, rates).
-void run_work(const std::vector<py::tuple>& work, const std::vector<const Owned<Form>*>& forms,
-              i64 n_metrics, u64 seed, i64 horizon, bool by_episode, Array<i64> checkpoints,
-              int threads, py::function progress) {
-  Plan plan{nullptr, seed, horizon, by_episode, view(checkpoints), n_metrics, {}};
-  for (const auto* form : forms) plan.forms.push_back(form->value);
+void bind_state(Batch& batch, const py::dict& state, const Table& table) {
+  for (const Field& field : std::span(batch.layout.fields, batch.layout.n_fields)) {
+    const bool shared = field.role == Role::observed || field.role == Role::outcomes;
+    const i64 n_rows = shared ? batch.n_packs() : batch.n_settings;
+    batch.state.push_back(
+        grid_of(state[field.name], field.type, n_rows, batch.n_runs, field.count));
+    if (field.role == Role::outcomes) batch.id_by_outcome = table.id_by_outcome();
+  }
+  if (!batch.shares_weights()) return;
+  const Grid& weights = batch.state[batch.field("weights") - batch.layout.fields];
+  const i64 address = reinterpret_cast<std::intptr_t>(weights.data);
+  require((address | weights.setting_stride | weights.run_stride) % 64 == 0,
+          "weights must be aligned, and padded to whole vectors");
+}
+
+OwnedBatch new_batch(py::object machine, i64 first_run, py::dict state, py::list forms,
+                     Array<u32> form_of, py::array overflowed_at, py::array scores,
+                     py::array final_scores, py::array rates, py::object estimates,
+                     py::dict histories) {
+  const auto& owned = machine.cast<const OwnedMachine&>();
+  require(scores.ndim() == 4, "scores are by setting, run, metric and checkpoint");
+  Batch batch{owned.value};
+  batch.n_settings = scores.shape(0), batch.first_run = first_run, batch.n_runs = scores.shape(1);
+  const i64 n_metrics = scores.shape(2), n_checkpoints = scores.shape(3);
+  const i64 n_features = batch.setup.features.n_columns;
+  const auto grid = [&](py::handle array, i64 count) {
+    return grid_of(array, 'd', batch.n_settings, batch.n_runs, count);
+  };
+  bind_state(batch, state, *owned.table);
+  for (const py::handle form : forms) batch.forms.push_back(unwrap<Form>(form));
+  batch.form_of = form_of.data();
+  const auto suits = [&](u32 i) {
+    return i < batch.forms.size() && batch.forms[i].rows.n_columns == n_features;
+  };
+  require(form_of.size() == batch.n_settings * n_metrics &&
+              std::all_of(form_of.data(), form_of.data() + form_of.size(), suits),
+          "a metric's form does not suit the features");
+  batch.overflowed_at = grid(overflowed_at, 1);
+  batch.scores = grid(scores, n_metrics * n_checkpoints);
+  batch.final_scores = grid(final_scores, n_metrics);
+  batch.rates = grid(rates, 1);
+  if (!batch.kernel.in_place) batch.estimates = grid(estimates, n_features);
+  for (const auto& [key, values] : histories) {
+    const auto name = key.cast<std::string>();
+    const bool is_rate = name == "reward_rate";
+    const Field* field = batch.field(name);
+    require(is_rate || (field && field->role == Role::learned), "there is no such history");
+    batch.histories.push_back({is_rate ? "reward_rate" : field->name,
+                               grid(values, n_checkpoints * (is_rate ? 1 : field->count))});
+  }
+  const auto owners = py::make_tuple(machine, state, forms, form_of, overflowed_at, scores,
+                                     final_scores, rates, estimates, histories);
+  return {{batch, owners}, owned.target, n_metrics, n_checkpoints};
+}
+
+void run_batches(const std::vector<const OwnedBatch*>& owned, u64 seed, i64 horizon,
+                 bool by_episode, Array<i64> checkpoints, int threads, py::function progress) {
+  require(!owned.empty(), "there is nothing to run");
+  const Plan plan{owned[0]->target,   seed, horizon, by_episode, view(checkpoints),
+                  owned[0]->n_metrics};
   std::vector<Batch> batches;
-  for (const py::tuple& item : work) {
-    const auto& kernel = item[0].cast<const OwnedBatch&>();
-    plan.target = kernel.target;
-    Batch& batch = batches.emplace_back(kernel.value);
-    batch.n_units = py::len(item[1]);
-    const i64 rows = batch.n_units * batch.lanes(), n_features = batch.setup.features.n_columns;
-    batch.records = reinterpret_cast<std::byte*>(
-        exactly<std::uint8_t>(item[1], batch.n_units * batch.layout.size));
-    batch.form_of = exactly<u32>(item[2], rows * n_metrics);
-    batch.scores = exactly<double>(item[3], rows * n_metrics * checkpoints.size());
-    batch.weights = item[4].is_none() ? nullptr : exactly<double>(item[4], rows * n_features);
-    batch.rates = exactly<double>(item[5], rows);
-    require(reinterpret_cast<std::uintptr_t>(batch.records) % 64 == 0, "records must be aligned");
-    require(std::all_of(batch.form_of, batch.form_of + rows * n_metrics,
-                        [&](u32 i) {
-                          return i < forms.size() && plan.forms[i].rows.n_columns == n_features;
-                        }),
-            "a metric's form does not suit the features");
-    require(batch.setup.model.source != Source::log ||
-                (!by_episode && 4 * batch.kernel.warmup < batch.setup.model.n_ids),
-            "the log is too short");
+  for (const OwnedBatch* batch : owned) {
+    require(batch->n_metrics == plan.n_metrics && batch->n_checkpoints == checkpoints.size(),
+            "an output array has the wrong size");
+    batches.push_back(batch->value);
   }
   try {
     py::gil_scoped_release released;
@@ -156,29 +164,51 @@ void run_work(const std::vector<py::tuple>& work, const std::vector<const Owned<
   }
 }
 
+void bind_machine(py::module_& module) {
+  py::class_<Schedule>(module, "Schedule")
+      .def(py::init<double, double, bool>(), py::kw_only(), "offset"_a, "power"_a, "by_visit"_a);
+  py::class_<Sizes>(module, "Sizes")
+      .def(py::init<i64, i64, i64, i64, i64>(), py::kw_only(), "buffer_size"_a, "batch_size"_a,
+           "n_steps"_a, "n_parameters"_a, "memory_size"_a);
+  py::enum_<Role>(module, "Role")
+      .value("setting", Role::setting)
+      .value("learned", Role::learned)
+      .value("observed", Role::observed)
+      .value("outcomes", Role::outcomes);
+  py::class_<Field>(module, "Field")
+      .def_readonly("name", &Field::name)
+      .def_readonly("role", &Field::role)
+      .def_readonly("type", &Field::type)
+      .def_readonly("count", &Field::count);
+
+  using Self = const OwnedMachine&;
+  py::class_<OwnedMachine>(module, "Machine")
+      .def(py::init(&new_machine), py::kw_only(), "rule"_a, "source"_a, "features"_a, "schedules"_a,
+           "sizes"_a, "warmup"_a, "lanes"_a, "traced"_a, "summed"_a, "taped"_a, "n_time_averages"_a,
+           "whitened"_a, "axes"_a, "plugin"_a, "behavior"_a)
+      .def_property_readonly("record_size", [](Self self) { return self.value.layout.size; })
+      .def_property_readonly("scratch_size",
+                             [](Self self) { return self.value.layout.scratch_size; })
+      .def_property_readonly("in_place", [](Self self) { return self.value.kernel.in_place; })
+      .def_property_readonly("largest_group", [](Self self) { return largest_group(self.value); })
+      .def_property_readonly("fields", [](Self self) {
+        const Layout& layout = self.value.layout;
+        return std::vector<Field>(layout.fields, layout.fields + layout.n_fields);
+      });
+}
+
 }  // namespace
 
 void bind_learning(py::module_& module) {
   py::exception<RuleFailure>(module, "RuleFailure", PyExc_RuntimeError);
-  py::class_<Owned<Matrix>>(module, "Matrix").def(py::init(&make_matrix));
-  py::class_<Owned<Form>>(module, "Form").def(py::init(&make_form));
-  py::class_<OwnedBatch>(module, "Kernel")
-      .def(py::init(&make_kernel))
-      .def_property_readonly("record_size", [](const OwnedBatch& k) { return k.value.layout.size; })
-      .def_property_readonly("scratch_size",
-                             [](const OwnedBatch& k) { return k.value.layout.scratch_size; })
-      .def_property_readonly("warmup", [](const OwnedBatch& k) { return k.value.kernel.warmup; })
-      .def_property_readonly("in_place",
-                             [](const OwnedBatch& k) { return k.value.kernel.in_place; })
-      .def_property_readonly("fields", [](const OwnedBatch& k) {
-        py::list fields;
-        for (const Field& f : std::span(k.value.layout.fields, k.value.layout.n_fields)) {
-          fields.append(py::make_tuple(f.name, f.type, f.offset, f.count, f.bound, f.ids));
-        }
-        return fields;
-      });
-  module.def("run", &run_work);
-  module.def("rule_from_address", &rule_from_address);
+  bind_machine(module);
+  py::class_<OwnedBatch>(module, "Batch")
+      .def(py::init(&new_batch), py::kw_only(), "machine"_a, "first_run"_a, "state"_a, "forms"_a,
+           "form_of"_a, "overflowed_at"_a, "scores"_a, "final_scores"_a, "rates"_a, "estimates"_a,
+           "histories"_a);
+  module.def("run", &run_batches, py::kw_only(), "batches"_a, "seed"_a, "horizon"_a, "by_episode"_a,
+             "checkpoints"_a, "threads"_a, "progress"_a);
+  module.def("rule_from_address", &rule_from_address, py::kw_only(), "learn"_a, "version"_a);
 }
 
 }  // namespace tdlab::bindings

@@ -12,6 +12,8 @@ PYBIND11_MODULE(_core, module) {
     return names;
   });
   bindings::bind_sources(module);
+  bindings::bind_matrices(module);
   bindings::bind_learning(module);
+  bindings::bind_planning(module);
   bindings::bind_replay(module);
 }

@@ -90,13 +90,16 @@ Array<u32> replay_slots(u64 seed, i64 run, u32 buffer_size, i64 batch_size, i64 
 
 void bind_replay(py::module_& module) {
   py::class_<ReplayBuffer>(module, "Ring")
-      .def(py::init<u32, u64>())
-      .def("add_scalars", &add_scalars)
-      .def("add_arrays", &add_arrays)
-      .def("sample", &sample_arrays)
+      .def(py::init<u32, u64>(), py::kw_only(), "capacity"_a, "seed"_a)
+      .def("add_scalars", &add_scalars, "state"_a, "reward"_a, "next_state"_a, "discount"_a,
+           "ratio"_a)
+      .def("add_arrays", &add_arrays, py::kw_only(), "state"_a, "reward"_a, "next_state"_a,
+           "discount"_a, "ratio"_a)
+      .def("sample", &sample_arrays, "batch_size"_a)
       .def("__len__", [](const ReplayBuffer& buffer) { return buffer.ring.size; })
       .def(py::pickle(&get_state, &set_state));
-  module.def("replay_slots", &replay_slots);
+  module.def("replay_slots", &replay_slots, "seed"_a, "run"_a, "buffer_size"_a, "batch_size"_a,
+             "steps"_a);
 }
 
 }  // namespace tdlab::bindings

@@ -27,6 +27,22 @@ Array<i64> draw(const OwnedSource& source, u64 seed, i64 first_run, i64 runs, i6
   return result;
 }
 
+Array<i64> draw_outcomes(const OwnedSource& source, u64 seed, i64 first_run, i64 runs, i64 steps) {
+  const auto pick = [model = source.model](u32 id) { return baseline::outcome_of(model, id); };
+  return draw(source, seed, first_run, runs, steps, pick);
+}
+
+u32 outcome_of_id(const OwnedSource* source, u32 id) {
+  require(id < source->model.n_ids && id % 4 < 2, "the saved learner state has a damaged id");
+  return baseline::outcome_of(source->model, id);
+}
+
+Array<i64> draw_states(const OwnedSource& source, u64 seed, i64 first_run, i64 runs, i64 steps) {
+  const Slot* slots = source.model.moves.slots;
+  const auto pick = [slots](u32 id) { return baseline::state_left(slots, id); };
+  return draw(source, seed, first_run, runs, steps, pick);
+}
+
 }  // namespace
 
 void bind_sources(py::module_& module) {
@@ -40,44 +56,39 @@ void bind_sources(py::module_& module) {
       .def(py::init([](Array<i64> offsets, Array<double> probability, Array<u32> next,
                        Array<double> reward, Array<double> discount, Array<double> ratio,
                        Array<bool> last) {
-        py::gil_scoped_release released;
-        return std::make_shared<Table>(
-            Rows{view(offsets), view(probability), view(next), view(reward)},
-            Details{view(discount), view(ratio), view(last)});
-      }))
+             py::gil_scoped_release released;
+             return std::make_shared<Table>(
+                 Rows{view(offsets), view(probability), view(next), view(reward)},
+                 Details{view(discount), view(ratio), view(last)});
+           }),
+           py::kw_only(), "offsets"_a, "probability"_a, "next_state"_a, "reward"_a, "discount"_a,
+           "ratio"_a, "last"_a)
       .def_static(
-          "from_log", [](i64 n_states, Array<u32> state, Array<u32> next, Array<double> reward,
-                         Array<double> discount, Array<double> ratio, Array<bool> last) {
+          "from_log",
+          [](i64 n_states, Array<u32> state, Array<u32> next, Array<double> reward,
+             Array<double> discount, Array<double> ratio, Array<bool> last) {
             py::gil_scoped_release released;
             return std::make_shared<Table>(n_states, view(state), view(next), view(reward),
                                            Details{view(discount), view(ratio), view(last)});
-          });
+          },
+          py::kw_only(), "n_states"_a, "state"_a, "next_state"_a, "reward"_a, "discount"_a,
+          "ratio"_a, "last"_a);
 
   py::class_<OwnedSource>(module, "Source")
       .def(py::init([](std::shared_ptr<Table> table, Source drawing, i64 n_states,
                        Array<u32> starts, Array<double> chances) {
-        auto source = std::make_unique<OwnedSource>(OwnedSource{table, {}, {}});
-        const i64 offsets[] = {0, starts.size()};
-        if (drawing != Source::log) {
-          source->starts = AliasTable({offsets, view(chances), view(starts), {}}, n_states);
-        }
-        source->model = table->model(drawing, &source->starts);
-        return source;
-      }))
-      .def_property_readonly("n_outcomes",
-                             [](const OwnedSource& source) { return source.model.n_ids / 2; })
-      .def("outcomes",
-           [](const OwnedSource& source, u64 seed, i64 first_run, i64 runs, i64 steps) {
-             return draw(source, seed, first_run, runs, steps,
-                         [of = source.table->outcome_by_rank()](u32 id) {
-                           return of[baseline::rank_of(id)];
-                         });
-           })
-      .def("states", [](const OwnedSource& source, u64 seed, i64 first_run, i64 runs, i64 steps) {
-        return draw(
-            source, seed, first_run, runs, steps,
-            [slots = source.model.moves.slots](u32 id) { return baseline::state_left(slots, id); });
-      });
+             auto source = std::make_unique<OwnedSource>(OwnedSource{table, {}, {}});
+             const i64 offsets[] = {0, starts.size()};
+             if (drawing != Source::log) {
+               source->starts = AliasTable({offsets, view(chances), view(starts), {}}, n_states);
+             }
+             source->model = table->model(drawing, &source->starts);
+             return source;
+           }),
+           py::kw_only(), "table"_a, "drawing"_a, "n_states"_a, "starts"_a, "chances"_a)
+      .def("outcomes", &draw_outcomes, py::kw_only(), "seed"_a, "first_run"_a, "runs"_a, "steps"_a)
+      .def("outcome_of_id", py::vectorize(&outcome_of_id), "id"_a)
+      .def("states", &draw_states, py::kw_only(), "seed"_a, "first_run"_a, "runs"_a, "steps"_a);
 }
 
 }  // namespace tdlab::bindings

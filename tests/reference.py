@@ -82,7 +82,7 @@ def lstd(learner, steps, w):
         b += r * z
         z *= 0.0 if last else gamma * learner.lam
         yield
-    w[:] = np.linalg.lstsq(A + learner.ridge * np.eye(len(w)), b)[0]
+    w += np.linalg.lstsq(A + learner.ridge * np.eye(len(w)), b - A @ w)[0]
 
 
 def differential(learner, steps, w):

@@ -1,33 +1,81 @@
 #include "core/batch.hpp"
 
-#include <algorithm>
+#include <bit>
 
 #include "core/require.hpp"
 
 namespace tdlab {
+namespace {
 
-Batch make_batch(const Target& target, const char* rule, const Setup& setup) {
+// Settling takes a call and a pass over the state. It must cost little beside the steps, and yet
+// come often, since a resumed run redoes the steps since the last time.
+i64 settling_period(const Machine& machine) {
+  if (!machine.kernel.settle) return 0;
+  const Setup& setup = machine.setup;
+  const double numbers =
+      double(machine.layout.size / 8 / machine.lanes() + setup.features.n_columns);
+  const double passes = setup.model.far ? 2 : 16;  // a step on a far table waits for memory
+  const double call = 4096 * std::min(machine.kernel.cost, 16.0);
+  return std::bit_ceil(u64(1 + (call + passes * numbers) / machine.kernel.cost));
+}
+
+void add_field(Layout& layout, const char* name, Role role, char type, i64 offset, i64 count,
+               i64 bound = 0, bool wide = false) {
+  layout.fields[layout.n_fields++] = {name, role, type, wide, offset, count, bound, count};
+}
+
+void append_array(Layout& layout, const char* name, Role role, i64 count, bool wide) {
+  add_field(layout, name, role, 'd', layout.size, count, 0, wide);
+  layout.size += padded(count) * (wide ? kLanes : 1) * sizeof(double);
+}
+
+}  // namespace
+
+const Field* Machine::field(std::string_view name) const {
+  for (const Field& field : std::span(layout.fields, layout.n_fields)) {
+    if (field.name == name) return &field;
+  }
+  return nullptr;
+}
+
+// The gaps double up to the period, so that a short run too has done half its steps by then.
+i64 Machine::next_settling(i64 steps) const {
+  if (period == 0) return kNever;
+  const i64 least = std::max<i64>(1, period / (setup.model.far ? 1 : 16));
+  return steps + std::clamp<i64>(std::bit_floor(u64(std::max<i64>(steps, 0))), least, period);
+}
+
+Machine make_machine(const Target& target, const char* rule, const Setup& setup,
+                     i64 n_time_averages) {
   require(setup.features.n_rows == setup.model.n_states && setup.features.n_columns > 0,
           "the features need one row per state");
-  Batch batch{};
-  batch.setup = setup;
-  batch.kernel = target.kernel(rule, setup);
-  require(batch.kernel.advance, "there is no such rule on this layout");
-  Layout& layout = batch.layout;
-  for (const Field& field : std::initializer_list<Field>{
-           {"stream", 'Q', offsetof(Position, stream), 4 * kLanes, 0, false},
-           {"diverged_at", 'd', offsetof(Position, diverged_at), kLanes, 0, false},
-           {"error_total", 'd', offsetof(Position, error_total), kLanes, 0, false},
-           {"key", 'Q', offsetof(Position, key), 1, 0, false},
-           {"run", 'Q', offsetof(Position, run), 1, 0, false},
-           {"time", 'Q', offsetof(Position, time), 1, i64(1) << 62, false},
-           {"episodes", 'Q', offsetof(Position, episodes), 1, i64(1) << 62, false},
-           {"state", 'I', offsetof(Position, state), 1, setup.model.n_states, false},
-           {"started", 'I', offsetof(Position, started), 1, 2, false}}) {
-    layout.fields[layout.n_fields++] = field;
+  Machine machine{setup, target.kernel(rule, setup), {}, 0};
+  require(machine.kernel.advance, "there is no such rule on this layout");
+  require(machine.kernel.observe || setup.warmup == 0, "this rule has no warm-up");
+  Layout& layout = machine.layout;
+  const auto observed = [&](const char* name, char type, i64 offset, i64 count, i64 bound) {
+    add_field(layout, name, Role::observed, type, offset, count, bound);
+  };
+  observed("time", 'Q', offsetof(Position, time), 1, kNever);
+  observed("episodes", 'Q', offsetof(Position, episodes), 1, kNever);
+  observed("state", 'I', offsetof(Position, state), 1, setup.model.n_states);
+  observed("generator", 'Q', offsetof(Position, stream), sizeof(Stream) / sizeof(u64), 0);
+  machine.kernel.describe(setup, layout);
+  machine.period = settling_period(machine);
+
+  const i64 n_features = setup.features.n_columns;
+  if (machine.shares_weights()) {
+    add_field(layout, "weights", Role::learned, 'd', 0, n_features);
+  } else {
+    append_array(layout, "weights", Role::learned, n_features, setup.lanes);
   }
-  batch.kernel.describe(setup, layout);
-  return batch;
+  if (setup.schedules[0].by_visit || setup.schedules[1].by_visit) {
+    append_array(layout, "visits", Role::observed, setup.model.n_states, false);
+  }
+  if (n_time_averages) {
+    append_array(layout, "metric_totals", Role::learned, n_time_averages, setup.lanes);
+  }
+  return machine;
 }
 
 }  // namespace tdlab

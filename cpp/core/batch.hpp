@@ -1,29 +1,79 @@
 // The work of one call: batches of learners that share a kernel, and what to record of them.
 #pragma once
 
+#include <algorithm>
 #include <span>
+#include <string_view>
 #include <vector>
 
 #include "kernels/interface.hpp"
 
 namespace tdlab {
 
-// A unit is one run of one setting, or of eight when the setup has lanes. All its state is one
-// record, which the caller owns and which starts with a Position.
-struct Batch {
+constexpr i64 kNever = i64(1) << 62;
+
+// A caller's array, with a contiguous row for each setting (or pack of settings) and run.
+struct Grid {
+  std::byte* data = nullptr;
+  i64 setting_stride = 0, run_stride = 0;
+
+  template <class T = double>
+  T* at(i64 setting, i64 run) const {
+    return reinterpret_cast<T*>(data + setting * setting_stride + run * run_stride);
+  }
+};
+
+// One run of one setting, or of a pack of up to eight when the setup has lanes.
+struct Unit {
+  i64 run, pack, first_setting;
+  int n_settings;
+};
+
+// Something to write out at each checkpoint: a learned field, or "weights" or "reward_rate" for
+// the estimate's.
+struct History {
+  std::string_view name;
+  Grid values;  // [checkpoint][entry]
+};
+
+// A kernel, and the record of bytes in which it works on a unit. Records last only while a thread
+// has the unit; between calls, its state is the caller's named arrays.
+struct Machine {
   Setup setup;
   Kernel kernel;
   Layout layout;
-  std::byte* records;
-  i64 n_units;
-  const u32* form_of;  // [unit][lane][metric], indices into Plan::forms
-  double* scores;      // [unit][lane][metric][checkpoint]
-  double* weights;     // [unit][lane][feature], at the horizon; null if not wanted
-  double* rates;       // [unit][lane]
+  i64 period;  // a kernel that lags is settled at least this often; 0 for the others
 
   int lanes() const { return setup.lanes ? kLanes : 1; }
-  Position& position(i64 unit) const {
-    return *reinterpret_cast<Position*>(records + unit * layout.size);
+  bool shares_weights() const { return kernel.in_place && !setup.lanes; }  // with the caller
+  const Field* field(std::string_view name) const;
+
+  // The step at which a unit that was settled at this one is next settled.
+  i64 next_settling(i64 steps) const;
+};
+
+Machine make_machine(const Target& target, const char* rule, const Setup& setup,
+                     i64 n_time_averages);
+
+struct Batch : Machine {
+  i64 n_settings = 0, first_run = 0, n_runs = 0;
+  std::vector<Grid> state = {};  // for each field; observed ones have a row for each pack
+  const u32* id_by_outcome = nullptr;
+
+  std::vector<Form> forms = {};
+  const u32* form_of = nullptr;  // [setting][metric]
+  Grid overflowed_at = {};       // NaN until then
+  Grid scores = {};              // [metric][checkpoint]; those after an overflow are left alone
+  Grid final_scores = {}, rates = {};
+  Grid estimates = {};  // none if the kernel works in place
+  std::vector<History> histories = {};
+
+  i64 n_packs() const { return (n_settings + lanes() - 1) / lanes(); }
+  i64 n_units() const { return n_packs() * n_runs; }
+  Unit unit(i64 index) const {
+    const i64 pack = index % n_packs();
+    const i64 first = pack * lanes();
+    return {index / n_packs(), pack, first, int(std::min<i64>(lanes(), n_settings - first))};
   }
 };
 
@@ -34,10 +84,12 @@ struct Plan {
   bool by_episode;
   std::span<const i64> checkpoints;  // increasing, from where the units stand up to the horizon
   i64 n_metrics;
-  std::vector<Form> forms;
+
+  i64 checkpoint(i64 index) const {
+    return index < std::ssize(checkpoints) ? checkpoints[index] : kNever;
+  }
 };
 
-// Finds the rule's kernel and the layout of its records. The caller fills in the rest.
-Batch make_batch(const Target& target, const char* rule, const Setup& setup);
+inline i64 padded(i64 n) { return (n + kLanes - 1) / kLanes * kLanes; }
 
 }  // namespace tdlab

@@ -1,10 +1,10 @@
 #include "core/group.hpp"
 
 #include <algorithm>
-#include <cmath>
 #include <utility>
 
 #include "core/recorder.hpp"
+#include "core/state.hpp"
 #include "kernels/sampling/outcome_id.hpp"
 
 namespace tdlab {
@@ -13,70 +13,91 @@ namespace {
 constexpr double kWorkBetweenLooks = 2e6;  // multiply-adds between looks at the stop flag
 // Short enough that the lines and pages which the walk touched are still at hand for the rule.
 constexpr i64 kFarBlock = 64;
-constexpr i64 kNever = i64(1) << 62;
+constexpr i64 kTapeBytes = 20 << 10;  // it is scored while it is still in the nearest cache
 
-struct Unit {
-  i64 index;
+struct Member {
+  Unit unit;
   Stream block_stream;  // as it stood when the block was drawn, to give back what goes unused
   i64 block_time;
   i64 due;  // the time of its next checkpoint or of its end, as far as the block tells
   i64 recorded;
+  i64 settles_at;
   bool live;
 };
+
+i64 tape_stride(const Batch& batch) {
+  const i64 n = batch.setup.features.n_columns;
+  return (batch.setup.lanes ? n * kLanes : padded(n)) + kLanes;
+}
+
+// The most steps in one call of the kernel.
+i64 longest_stretch(const Batch& batch, int count) {
+  i64 longest = i64(std::min(kWorkBetweenLooks / batch.kernel.cost / count, 1. * kBlock));
+  if (batch.setup.taped) {
+    const i64 fitting = kTapeBytes / (8 * tape_stride(batch) * batch.kernel.together);
+    longest = std::min(longest, fitting < kLanes ? fitting : fitting / kLanes * kLanes);
+    if (batch.kernel.estimate_cost > 1) longest = 1;
+  }
+  return std::max<i64>(longest, 1);
+}
 
 class Group {
  public:
   Group(const Plan& plan, const Batch& batch, int count, Signals& signals)
       : plan_(plan),
         batch_(batch),
+        setup_(batch.setup),
         model_(batch.setup.model),
         signals_(signals),
-        recorder_(plan, batch),
-        items_(count * kBlockStride),
-        decay_((batch.setup.schedule.power ? count : 1) * kBlockStride),
+        longest_(longest_stretch(batch, count)),
+        recorder_(plan, batch, setup_.taped ? longest_ : 1),
+        records_(count * batch.layout.size),
         scratch_(batch.layout.scratch_size),
-        longest_(i64(std::clamp(kWorkBetweenLooks / batch.kernel.cost / count, 1., 1. * kBlock))) {
-    std::fill_n(decay_.data(), decay_.size(), 1.0);
-    if (recorder_.every_step()) longest_ = 1;
+        items_(count * kBlockStride),
+        decays_((1 + 2 * count * is_scheduled()) * kBlockStride),
+        tapes_(setup_.taped * batch.kernel.together * longest_ * tape_stride(batch)) {
+    std::fill_n(decays_.data(), kBlockStride, 1.0);
     if (model_.source == Source::log) {
-      horizon_ = std::min(horizon_, model_.n_ids / 4 - batch.kernel.warmup);
+      horizon_ = std::min(horizon_, model_.n_outcomes - setup_.warmup);
     }
   }
 
-  void add(i64 index) {
-    Position& at = batch_.position(index);
-    const Cursor& cursor =
-        cursors_[count_] = {&at, nullptr, decay_.data(), scratch_.data(), &signals_.stop};
-    units_[count_++] = {index, {}, 0, 0, 0, true};
-    if (!at.started) {
-      at.started = true;
-      std::fill_n(at.diverged_at, kLanes, NAN);
-      plan_.target->begin(model_, plan_.seed, at);
-      batch_.kernel.start(batch_.setup, cursor);
-    }
-    units_[count_ - 1].live = std::any_of(at.diverged_at, at.diverged_at + batch_.lanes(),
-                                          [](double when) { return std::isnan(when); });
+  void add(const Unit& unit) {
+    if (!recorder_.is_alive(unit)) return;
+    auto* record = reinterpret_cast<Position*>(&records_[count_ * batch_.layout.size]);
+    double* weights = batch_.shares_weights()
+                          ? batch_.state[weights_ - batch_.layout.fields].at(unit.pack, unit.run)
+                          : address_of(*weights_, record);
+    cursors_[count_] = {.position = record,
+                        .weights = weights,
+                        .items = nullptr,
+                        .decays = {decays_.data(), decays_.data()},
+                        .scratch = scratch_.data(),
+                        .stop = &signals_.stop,
+                        .tape = nullptr,
+                        .tape_stride = tape_stride(batch_)};
+    load_state(batch_, unit, record);
+    plan_.target->begin(model_, plan_.seed, batch_.first_run + unit.run, *record);
+    batch_.kernel.start(setup_, cursors_[count_]);
+    const i64 settles_at = batch_.next_settling(std::max<i64>(steps(count_), 0));
+    members_[count_++] = {unit, {}, 0, 0, 0, settles_at, true};
   }
 
   void run() {
-    retire();
-    while (count_ && time() < batch_.kernel.warmup && !signals_.stopped()) {
-      const i64 n = std::min<i64>(kBlock, batch_.kernel.warmup - time());
-      draw(n);
-      for (int r = 0; r < count_; ++r) {
-        batch_.kernel.observe(batch_.setup, cursors_[r], n);
-        cursors_[r].position->time += n;
-      }
-    }
+    warm_up();
     for (int r = 0; r < count_; ++r) record_if_due(r);
     while (retire(), count_ && !signals_.stopped()) {
-      const i64 most = model_.far ? kFarBlock : kBlock;
-      const i64 n = plan_.by_episode ? most : std::min(most, horizon_ - reached(0));
+      i64 n = model_.far ? kFarBlock : kBlock;
+      for (int r = 0; r < count_; ++r) {
+        settle_if_due(r);
+        n = std::min({n, members_[r].settles_at - steps(r), steps_to_tail(r)});
+        if (!plan_.by_episode) n = std::min(n, horizon_ - steps(r));
+      }
       draw(n);
       bool in_step = true;
       for (int r = 0; r < count_; ++r) {
         look_ahead(r, n);
-        in_step &= !plan_.by_episode || units_[r].due == kNever;
+        in_step &= plan_.by_episode ? members_[r].due == kNever : time(r) == time(0);
       }
       if (in_step) {
         learn(0, count_, n);
@@ -88,66 +109,97 @@ class Group {
   }
 
  private:
-  i64 time(int r = 0) const { return cursors_[r].position->time; }
-  i64 reached(int r) const {
-    return plan_.by_episode ? cursors_[r].position->episodes : time(r) - batch_.kernel.warmup;
-  }
+  bool is_scheduled() const { return setup_.schedules[0].power || setup_.schedules[1].power; }
+  i64 time(int r) const { return cursors_[r].position->time; }
+  i64 steps(int r) const { return time(r) - setup_.warmup; }
+  i64 reached(int r) const { return plan_.by_episode ? cursors_[r].position->episodes : steps(r); }
+  i64 checkpoint(int r) const { return plan_.checkpoint(members_[r].recorded); }
   u32* block(int r) const { return &items_[r * kBlockStride + kWordsPerDraw]; }
   u32 state_left(u32 id) const { return baseline::state_left(model_.moves.slots, id); }
 
-  // Writes out the units that have diverged or reached the horizon, and drops them.
+  // Units start from time 0 or from past the warm-up, and all of a group do the same.
+  void warm_up() {
+    while (count_ && steps(0) < 0 && !signals_.stopped()) {
+      const i64 n = std::min<i64>(kBlock, -steps(0));
+      draw(n);
+      for (int r = 0; r < count_; ++r) {
+        batch_.kernel.observe(setup_, cursors_[r], n);
+        cursors_[r].position->time += n;
+      }
+    }
+  }
+
+  // Writes out the units that have overflowed or reached the horizon, and drops them.
   void retire() {
     for (int r = count_ - 1; r >= 0 && !signals_.stopped(); --r) {
-      if (units_[r].live &&
-          (time(r) < batch_.kernel.warmup || reached(r) < horizon_ || checkpoint(r) <= horizon_)) {
-        continue;
-      }
-      recorder_.finish(units_[r].index, cursors_[r]);
+      if (members_[r].live && reached(r) < horizon_) continue;
+      recorder_.finish(members_[r].unit, cursors_[r]);
+      if (!batch_.kernel.settle) store_state(batch_, members_[r].unit, cursors_[r].position);
       --count_;
-      units_[r] = units_[count_], cursors_[r] = cursors_[count_];
+      members_[r] = members_[count_], cursors_[r] = cursors_[count_];
     }
+  }
+
+  // A kernel that lags is settled at fixed steps, and its state is stored only then. A later call
+  // redoes the steps since, and so rounds exactly as one longer call would have.
+  void settle_if_due(int r) {
+    Member& member = members_[r];
+    if (steps(r) < member.settles_at) return;
+    batch_.kernel.settle(setup_, cursors_[r]);
+    batch_.kernel.start(setup_, cursors_[r]);
+    member.settles_at = batch_.next_settling(steps(r));
+    if (plan_.by_episode || member.settles_at >= horizon_) {
+      store_state(batch_, member.unit, cursors_[r].position);
+    }
+  }
+
+  // A kernel looks only once in each call at whether a lane's average has begun.
+  i64 steps_to_tail(int r) const {
+    double nearest = kBlock;
+    for (int lane = 0; average_from_ && lane < batch_.lanes(); ++lane) {
+      const double ahead =
+          address_of(*average_from_, cursors_[r].position)[lane] - double(steps(r));
+      if (ahead >= 1) nearest = std::min(nearest, ahead);
+    }
+    return i64(nearest);
   }
 
   void draw(i64 n) {
     for (int r = 0; r < count_; ++r) {
       Position& at = *cursors_[r].position;
-      if (plan_.by_episode) units_[r].block_stream = at.stream, units_[r].block_time = at.time;
+      if (plan_.by_episode) members_[r].block_stream = at.stream, members_[r].block_time = at.time;
       plan_.target->words(at.stream, at.time, n, cursors_[r].items = block(r));
     }
     if (!batch_.kernel.walks) plan_.target->walk(model_, cursors_, count_, n);
   }
 
-  i64 checkpoint(int r) const {
-    const i64 recorded = units_[r].recorded;
-    return recorded < std::ssize(plan_.checkpoints) ? plan_.checkpoints[recorded] : kNever;
-  }
-
   // Sets the unit's due time. Episodes are counted here, up to that time or over the n items left.
   void look_ahead(int r, i64 n) {
-    const i64 goal = std::min(checkpoint(r), horizon_);
-    units_[r].due = plan_.by_episode ? kNever : goal + batch_.kernel.warmup;
+    const i64 goal = recorder_.skims() ? horizon_ : std::min(checkpoint(r), horizon_);
+    members_[r].due = plan_.by_episode ? kNever : goal + setup_.warmup;
     if (!plan_.by_episode) return;
     i64 episodes = reached(r), t = 0;
     for (; t < n && episodes < goal; ++t) {
       episodes += baseline::detail_of(model_, cursors_[r].items[t]).going == 0;
     }
-    if (episodes >= goal) units_[r].due = time(r) + t;
+    if (episodes >= goal) members_[r].due = time(r) + t;
     done_ += episodes - std::exchange(cursors_[r].position->episodes, episodes);
   }
 
   void record_if_due(int r) {
     if (signals_.stopped() || checkpoint(r) > reached(r)) return;
-    Unit& unit = units_[r];
-    unit.live &= recorder_.record(unit.index, unit.recorded++, cursors_[r]);
+    Member& member = members_[r];
+    recorder_.record(member.unit, cursors_[r], member.recorded++);
+    member.live = recorder_.is_alive(member.unit);
   }
 
   // Uses up the block for units that share their due times.
   void learn(int first, int count, i64 left) {
     while (left > 0 && !signals_.stopped()) {
-      const i64 n = std::min({left, longest_, units_[first].due - time(first)});
+      const i64 n = std::min({left, longest_, members_[first].due - time(first)});
       advance(first, count, n);
       left -= n;
-      if (time(first) < units_[first].due) continue;
+      if (time(first) < members_[first].due) continue;
       for (int r = first; r < first + count; ++r) record_if_due(r);
       if (reached(first) >= horizon_) return give_back(first, left);
       look_ahead(first, left);
@@ -155,67 +207,90 @@ class Group {
   }
 
   void advance(int first, int count, i64 n) {
-    for (int r = first; r < first + count; ++r) {
-      if (recorder_.every_step()) recorder_.tally(units_[r].index, cursors_[r]);
-      if (batch_.setup.schedule.power != 0) set_decay(r, r == first, n);
-    }
-    const int status = batch_.kernel.advance(batch_.setup, cursors_ + first, count, n);
-    if (status) throw RuleFailure{status};
-    for (int r = first; r < first + count; ++r) {
+    const int end = first + count;
+    for (int r = first; r < end && is_scheduled(); ++r) set_decays(r, r == first, n);
+    const int together = setup_.taped ? batch_.kernel.together : count;
+    for (int r = first; r < end; r += together) step(r, std::min(together, end - r), n);
+    for (int r = first; r < end; ++r) {
       cursors_[r].items += n;
       cursors_[r].position->time += n;
     }
     if (!plan_.by_episode) done_ += n * count;
   }
 
-  void set_decay(int r, bool leads, i64 n) {
-    const Schedule& schedule = batch_.setup.schedule;
+  void step(int first, int count, i64 n) {
+    Cursor* cursors = cursors_ + first;
+    for (int i = 0; i < count && setup_.taped; ++i) {
+      cursors[i].tape = &tapes_[i * longest_ * cursors[i].tape_stride];
+    }
+    if (const int status = batch_.kernel.advance(setup_, cursors, count, n)) {
+      throw RuleFailure{status};
+    }
+    for (int i = 0; i < count && setup_.taped; ++i) {
+      Member& member = members_[first + i];
+      const i64 recorded = recorder_.read_tape(member.unit, cursors[i], n, member.recorded);
+      if (std::exchange(member.recorded, recorded) < recorded) {
+        member.live = recorder_.is_alive(member.unit);
+      }
+    }
+  }
+
+  void set_decays(int r, bool leads, i64 n) {
     Cursor& cursor = cursors_[r];
-    if (!leads && !schedule.by_visit && time(r) == time(r - 1)) {
-      cursor.decay = cursors_[r - 1].decay;
+    if (!leads && !visits_ && time(r) == time(r - 1)) {
+      std::copy_n(cursors_[r - 1].decays, 2, cursor.decays);
       return;
     }
-    double* counts = &decay_[r * kBlockStride];
-    if (schedule.by_visit) {
-      double* visits = reinterpret_cast<double*>(cursor.position + 1);
-      for (i64 t = 0; t < n; ++t) counts[t] = visits[state_left(cursor.items[t])]++;
-    } else {
-      const double step = double(time(r) - batch_.kernel.warmup);
-      for (int t = 0; t < int(n); ++t) counts[t] = step + t;
+    double* const counts[] = {&decays_[(1 + 2 * r) * kBlockStride],
+                              &decays_[(2 + 2 * r) * kBlockStride]};
+    for (i64 t = 0; visits_ && t < n; ++t) {
+      double& visits = address_of(*visits_, cursor.position)[state_left(cursor.items[t])];
+      counts[0][t] = counts[1][t] = visits++;
     }
-    plan_.target->decay(schedule, counts, n);
-    cursor.decay = counts;
+    for (int k = 0; k < 2; ++k) {
+      const Schedule& schedule = setup_.schedules[k];
+      if (!schedule.power) continue;
+      const double step = double(steps(r));
+      for (int t = 0; !schedule.by_visit && t < int(n); ++t) counts[k][t] = step + t;
+      plan_.target->decay(schedule, counts[k], n);
+      cursor.decays[k] = counts[k];
+    }
   }
 
   // The last episode ended inside the block: put the walk back there, for a later resume.
   void give_back(int r, i64 unused) {
     if (unused == 0) return;
     Position& at = *cursors_[r].position;
-    const Unit& unit = units_[r];
+    const Member& member = members_[r];
     at.state = state_left(*cursors_[r].items);
-    at.stream = unit.block_stream;
-    plan_.target->words(at.stream, unit.block_time, at.time - unit.block_time, block(r));
+    at.stream = member.block_stream;
+    plan_.target->words(at.stream, member.block_time, at.time - member.block_time, block(r));
   }
 
   const Plan& plan_;
   const Batch& batch_;
+  const Setup& setup_;
   const Model& model_;
   Signals& signals_;
+  const Field* weights_ = batch_.field("weights");
+  const Field* visits_ = batch_.field("visits");
+  const Field* average_from_ = batch_.field("average_from");
+  const i64 longest_;
   Recorder recorder_;
+  Buffer<std::byte> records_, scratch_;
   Buffer<u32> items_;
-  Buffer<double> decay_;
-  Buffer<std::byte> scratch_;
-  i64 longest_, horizon_ = plan_.horizon, done_ = 0;
+  Buffer<double> decays_, tapes_;  // the first block of decays is all ones
+  i64 horizon_ = plan_.horizon, done_ = 0;
   int count_ = 0;
   Cursor cursors_[kMaxGroup];
-  Unit units_[kMaxGroup];
+  Member members_[kMaxGroup];
 };
 
 }  // namespace
 
 void run_group(const Plan& plan, const Batch& batch, i64 first_unit, int count, Signals& signals) {
   Group group(plan, batch, count, signals);
-  for (int r = 0; r < count && !signals.stopped(); ++r) group.add(first_unit + r);
+  for (int r = 0; r < count && !signals.stopped(); ++r) group.add(batch.unit(first_unit + r));
   group.run();
 }
 

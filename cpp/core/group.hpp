@@ -21,7 +21,7 @@ struct RuleFailure {
   int status;
 };
 
-// After a stop or an exception the records are not fit to resume from.
+// After a stop or an exception the state is not fit to resume from.
 void run_group(const Plan& plan, const Batch& batch, i64 first_unit, int count, Signals& signals);
 
 }  // namespace tdlab

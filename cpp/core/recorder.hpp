@@ -1,4 +1,4 @@
-// Scores a unit's weights at checkpoints, notices divergence, and writes the final weights.
+// Scores a unit's estimates, notices overflow, and writes out histories and the final estimate.
 #pragma once
 
 #include "core/batch.hpp"
@@ -8,26 +8,42 @@ namespace tdlab {
 
 class Recorder {
  public:
-  Recorder(const Plan& plan, const Batch& batch);
+  // `tape_length` is the most estimates that it is given at once.
+  Recorder(const Plan& plan, const Batch& batch, i64 tape_length);
 
-  // Whether some metric averages over every step, so that `tally` must precede each.
-  bool every_step() const { return averaged_metric_ >= 0; }
-  void tally(i64 unit, const Cursor& cursor);
+  // Whether checkpoints are read off the tape, so that learning need not pause for them.
+  bool skims() const { return skims_; }
+  bool is_alive(const Unit& unit) const;  // some lane has not overflowed
 
-  // Returns false once all the unit's lanes have diverged.
-  bool record(i64 unit, i64 index, const Cursor& cursor);
-  void finish(i64 unit, const Cursor& cursor);
+  // Takes the estimates before a stretch of steps, the first of which the cursor stands at.
+  // Returns the next checkpoint's index.
+  i64 read_tape(const Unit& unit, const Cursor& cursor, i64 length, i64 checkpoint);
+  void record(const Unit& unit, const Cursor& cursor, i64 checkpoint);
+  void finish(const Unit& unit, const Cursor& cursor);
 
  private:
-  void each_lane(const Cursor& cursor, auto visit);
-  const Form& form(i64 unit, int lane, i64 metric) const;
-  bool alive(const Cursor& cursor, int lane, const double* weights, i64 when) const;
+  // Checkpoints from `first` up to `last`, where the tape's entry 0 stands for the time `origin`.
+  struct Stops {
+    i64 first, last, origin;
+  };
+
+  Tape estimate(const Cursor& cursor);
+  const Form& form(i64 setting, i64 metric) const;
+  void score(const Unit& unit, i64 metric, const Tape& tape);
+  void note_overflow(const Unit& unit, const Tape& tape, std::span<const i64> times, i64 origin);
+  void score_now(const Unit& unit, const Cursor& cursor, const Tape& now, auto place);
+  void write_scores(const Unit& unit, i64 metric, Stops stops);
+  void write_history(const Unit& unit, const Cursor& cursor, const Tape& now, i64 checkpoint);
 
   const Plan& plan_;
   const Batch& batch_;
   const i64 n_features_;
-  i64 averaged_metric_ = -1;
-  Buffer<double> space_, lane_;
+  const int lanes_;
+  const Field* totals_;
+  const bool skims_;
+  Estimate estimate_;
+  Buffer<double> space_, scores_, other_scores_;
+  Buffer<std::byte> settled_;
 };
 
 }  // namespace tdlab

@@ -30,21 +30,15 @@ void flush_subnormals() {
 #endif
 }
 
-// More runs hide more of the sampler's latency, but compete for the cache and delay a stop.
-i64 largest_group(const Batch& batch) {
-  const double cost = batch.kernel.cost;
-  if (cost < 4 && batch.setup.model.far) return kMaxGroup;
-  return cost < 256 ? 8 : cost < 1e5 ? 4 : 1;
-}
-
 // Equal groups, in a number that the threads share evenly; the dearest first.
 std::vector<Job> make_jobs(std::span<const Batch> batches, int threads) {
   std::vector<Job> jobs;
   for (const Batch& batch : batches) {
     const i64 largest = largest_group(batch);
-    const i64 rounds = (batch.n_units + largest * threads - 1) / (largest * threads);
-    for (i64 groups = std::min(rounds * threads, batch.n_units), first = 0; groups > 0; --groups) {
-      jobs.push_back({&batch, first, int((batch.n_units - first) / groups)});
+    const i64 rounds = (batch.n_units() + largest * threads - 1) / (largest * threads);
+    for (i64 groups = std::min(rounds * threads, batch.n_units()), first = 0; groups > 0;
+         --groups) {
+      jobs.push_back({&batch, first, int((batch.n_units() - first) / groups)});
       first += jobs.back().count;
     }
   }
@@ -54,6 +48,13 @@ std::vector<Job> make_jobs(std::span<const Batch> batches, int threads) {
 }
 
 }  // namespace
+
+// More runs hide more of the sampler's latency, but compete for the cache and delay a stop.
+i64 largest_group(const Machine& machine) {
+  const double cost = machine.kernel.cost;
+  if (cost < 4 && machine.setup.model.far) return kMaxGroup;
+  return cost < 256 ? 8 : cost < 1e5 ? 4 : 1;
+}
 
 void run(const Plan& plan, std::span<const Batch> batches, int threads,
          const std::function<void(i64)>& poll) {

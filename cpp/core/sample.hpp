@@ -17,8 +17,8 @@ void sample(const Target& target, const Model& model, u64 seed, i64 first_run, i
     Position positions[kMaxGroup];
     Cursor cursors[kMaxGroup];
     for (int r = 0; r < count; ++r) {
-      positions[r].run = first_run + first + r;
-      target.begin(model, seed, positions[r]);
+      positions[r].time = 0;
+      target.begin(model, seed, first_run + first + r, positions[r]);
       cursors[r].position = &positions[r];
       cursors[r].items = &items[r * kBlockStride + kWordsPerDraw];
     }

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/require.hpp"
+#include "kernels/sampling/outcome_id.hpp"
 
 namespace tdlab {
 namespace {
@@ -34,7 +35,9 @@ void Table::store_details(const Details& details, i64 n_outcomes, i64 n_entries,
 }
 
 Table::Table(const Rows& rows, const Details& details)
-    : moves_(rows, std::ssize(rows.offsets) - 1), n_states_(u32(rows.offsets.size() - 1)) {
+    : moves_(rows, std::ssize(rows.offsets) - 1),
+      n_states_(u32(rows.offsets.size() - 1)),
+      n_outcomes_(u32(rows.next.size())) {
   const auto outcomes = moves_.outcome_by_rank();
   store_details(details, std::ssize(rows.next), std::ssize(outcomes), 1,
                 [&](i64 rank) { return outcomes[rank]; });
@@ -42,7 +45,7 @@ Table::Table(const Rows& rows, const Details& details)
 
 Table::Table(i64 n_states, std::span<const u32> state, std::span<const u32> next,
              std::span<const double> reward, const Details& details)
-    : n_states_(u32(n_states)) {
+    : n_states_(u32(n_states)), n_outcomes_(u32(state.size())) {
   const i64 n = std::ssize(state);
   require(n > 0 && n <= kMaxSlots && n_states <= kMaxSlots, "a log holds 1 to 2^29 transitions");
   require(std::ssize(next) == n && std::ssize(reward) == n, "the log's arrays differ in length");
@@ -54,11 +57,23 @@ Table::Table(i64 n_states, std::span<const u32> state, std::span<const u32> next
   store_details(details, n, n, 2, [](i64 t) { return t; });
 }
 
+const u32* Table::id_by_outcome() const {
+  if (id_by_outcome_.data()) return id_by_outcome_.data();
+  id_by_outcome_ = Buffer<u32>(n_outcomes_);
+  const auto outcomes = outcome_by_rank();
+  for (std::size_t rank = 0; rank < outcomes.size(); ++rank) {
+    id_by_outcome_[outcomes[rank]] = baseline::id_of(rank);
+  }
+  for (std::size_t t = 0; t < log_.size(); ++t) id_by_outcome_[t] = u32(4 * t);
+  return id_by_outcome_.data();
+}
+
 Model Table::model(Source source, const AliasTable* starts) const {
   require((source == Source::log) == (log_.size() > 0), "the source does not suit the table");
   Model model{};
   model.source = source;
   model.n_states = n_states_;
+  model.n_outcomes = n_outcomes_;
   model.details = details_.data();
   model.detail_shift = detail_shift_;
   model.plain = details_.size() == 1 && details_[0].ratio == 1 && details_[0].going;
@@ -70,6 +85,7 @@ Model Table::model(Source source, const AliasTable* starts) const {
     require(starts && starts->n_states() == n_states_, "the start law does not suit the table");
     model.moves = moves_.view();
     model.starts = starts->view();
+    model.outcome_of_rank = outcome_by_rank().data();
     model.n_ids = u32(2 * moves_.outcome_by_rank().size());
     model.far = model.n_ids / 4 * sizeof(Slot) > kCacheBytes;
   }

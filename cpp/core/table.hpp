@@ -22,6 +22,8 @@ class Table {
   // `starts` has one row, over the states. A log needs none.
   Model model(Source source, const AliasTable* starts) const;
   std::span<const u32> outcome_by_rank() const { return moves_.outcome_by_rank(); }
+  // An id for each outcome. Built on first use, which must not race with another.
+  const u32* id_by_outcome() const;
 
  private:
   void store_details(const Details& details, i64 n_outcomes, i64 n_entries, u32 shift,
@@ -30,7 +32,8 @@ class Table {
   AliasTable moves_;
   Buffer<Slot> log_;
   Buffer<Detail> details_;
-  u32 n_states_, detail_shift_ = 33;  // past every id: one detail serves all
+  mutable Buffer<u32> id_by_outcome_;
+  u32 n_states_, n_outcomes_, detail_shift_ = 33;  // past every id: one detail serves all
 };
 
 }  // namespace tdlab

@@ -13,7 +13,7 @@ using u32 = std::uint32_t;
 using u64 = std::uint64_t;
 using i64 = std::int64_t;
 
-// Eight lanes on every instruction set, so a state saved on one CPU resumes on another.
+// Eight lanes on every instruction set, so that all of them group a sweep's settings alike.
 constexpr int kLanes = 8;
 constexpr int kWordsPerDraw = 2 * kLanes;  // 32-bit words from one turn of the generator
 constexpr int kBlock = 512;                // transitions drawn at once for each run
@@ -54,7 +54,8 @@ struct Model {
   Alias moves, starts;
   const Detail* details;  // at [(id + 1) >> detail_shift]
   u32 detail_shift;
-  u32 n_states, n_ids;
+  const u32* outcome_of_rank;  // null for a log, whose transition t has the id 4 t
+  u32 n_states, n_ids, n_outcomes;
   Source source;
   bool plain;  // one discount, no importance ratios, no episodes
   bool far;    // the table outgrows the cache, so prefetching pays
@@ -78,6 +79,8 @@ struct Form {
   const double *weights, *targets;
   const double *shifts, *center;  // null when there is no shift
   double rate_gain;
+  bool largest;     // the largest term, not their sum
+  bool triangular;  // dense row i starts with i zeros
   bool root, time_average;
 };
 
@@ -87,17 +90,33 @@ struct Schedule {
   bool by_visit;
 };
 
+// The whole numbers that shape a rule's state. Each rule reads its own.
+struct Sizes {
+  i64 buffer_size, batch_size;    // replay
+  i64 n_steps;                    // n-step returns
+  i64 n_parameters, memory_size;  // plug-ins
+};
+
+// Orthonormal features that span the same values: Phi axes'. No rows if there is no need for them.
+struct Whitening {
+  Matrix features, axes;
+};
+
 // What all learners of one batch share.
 struct Setup {
   Model model;
   Matrix features;
-  Schedule schedule;
-  i64 sizes[2];  // the rule's whole-number settings
-  bool lanes;    // one setting per vector lane
-  bool traced;   // some lam is above zero
-  bool extras;   // projection or averaging is on
-  bool average;
+  Schedule schedules[2];  // for alpha, and for a rule's second step size
+  Sizes sizes;
+  i64 warmup;   // transitions that come before the first step
+  bool lanes;   // one setting per vector lane
+  bool traced;  // some lam is above zero
+  bool summed;  // projection or averaging is on, which share their bookkeeping
+  bool taped;   // every step's estimate is written out
+  Whitening whitening;
   const tdlab_rule* plugin;
+  const double* behavior;  // each outcome's action's probability, at [outcome * behavior_stride]
+  i64 behavior_stride;
 };
 
 // Eight xoshiro256++ generators side by side.
@@ -108,32 +127,45 @@ struct alignas(64) Stream {
 // The head of every learner's record: where its run stands.
 struct Position {
   Stream stream;
-  double diverged_at[kLanes];  // NaN until then
-  double error_total[kLanes];  // behind the time-averaged metric
   u64 key;
-  i64 run, time, episodes;
-  u32 state, started;
+  i64 time, episodes;
+  u32 state;
 };
 
 // One learner's view of a stretch of transitions.
 struct Cursor {
   Position* position;  // the rule's fields follow it in memory
-  u32* items;          // outcome ids, or random words if the kernel walks; kBlockStride apart
-  const double* decay;
+  double* weights;
+  u32* items;  // outcome ids, or random words if the kernel walks; kBlockStride apart
+  const double* decays[2];
   std::byte* scratch;
   const bool* stop;  // read atomically, by work that may take long
+  double* tape;      // takes the estimate before each step, if the setup is taped
+  i64 tape_stride;   // an entry's weights, then its last eight numbers for the reward rates
 };
+
+// Estimates, `stride` apart. Each is [feature][lane], and has a reward rate for each lane.
+struct Tape {
+  const double *weights, *rates;
+  i64 stride, length;
+  bool lanes;
+};
+
+// kernels/learning/fields.hpp says what each means.
+enum class Role { setting, learned, observed, outcomes };
 
 struct Field {
   const char* name;
+  Role role;
   char type;  // NumPy's type code
+  bool wide;  // each entry is followed by the other lanes'
   i64 offset, count;
-  i64 bound;  // entries are indices below this; 0 if any value is safe
-  bool ids;   // and they are outcome ids
+  i64 bound;       // entries are indices below this; 0 if any value is safe
+  i64 row_length;  // in the record, each row of this many is padded to whole vectors
 };
 
 struct Layout {
-  Field fields[40];
+  Field fields[32];
   int n_fields;
   i64 size, scratch_size;
 };
@@ -146,27 +178,28 @@ struct Estimate {
 // One rule on one layout.
 struct Kernel {
   void (*describe)(const Setup&, Layout&);
-  void (*start)(const Setup&, const Cursor&);
+  void (*start)(const Setup&, const Cursor&);   // derives the working fields from the named ones
+  void (*settle)(const Setup&, const Cursor&);  // the reverse; null if those are always current
   void (*observe)(const Setup&, const Cursor&, i64 n);            // the warm-up, before any update
   int (*advance)(const Setup&, const Cursor*, int count, i64 n);  // non-zero if the rule failed
   Estimate (*estimate)(const Setup&, const Cursor&, double* space);
-  i64 warmup;
   double cost;           // roughly the multiply-adds in a step
   double estimate_cost;  // the same for an estimate, per feature
+  int together;          // how many units `advance` interleaves
   bool walks;            // draws its own transitions from random words
-  bool in_place;         // the field "weights" is the estimate
+  bool in_place;         // the cursor's weights are the estimate
 };
 
 // All that one instruction set exports.
 struct Target {
   const char* name;
   Kernel (*kernel)(const char* rule, const Setup&);  // empty if there is none
-  void (*begin)(const Model&, u64 seed, Position&);
+  void (*begin)(const Model&, u64 seed, i64 run, Position&);
   void (*words)(Stream&, i64 time, i64 n, u32* out);
   void (*walk)(const Model&, const Cursor*, int count, i64 n);
   void (*decay)(const Schedule&, double* counts, i64 n);
-  double (*score)(const Form&, const double* weights, double reward_rate);
-  bool (*bounded)(const double* weights, i64 n);
+  void (*score)(const Form&, const Tape&, double* scores);
+  bool (*squared_norms)(const Tape&, i64 n_features, double limit, double* norms);
 };
 
 }  // namespace tdlab

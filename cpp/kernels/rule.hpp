@@ -4,8 +4,9 @@
 //   void fields(auto& field, const Setup&);     its parameters and state, by name
 //   void update(auto& memory, const auto& t, Real delta, Real alpha, const auto& outcomes);
 //
-// If it needs more from the old weights than the TD error, `read(memory, t)` returns what replaces
-// `delta`. It may also have start(key), observe(id) with warmup(setup), cost(setup), reward_rate().
+// If it needs more from the old weights than the TD error, a const `read(memory, t)` returns what
+// replaces `delta`. It may also have start(position), observe(id) for the warm-up, cost(setup),
+// reward_rate(), and a member `pace` that follows the second schedule.
 // Its file defines `Kernel kernel_<file name>(const Setup&)`, usually as `select<Rule>(setup)`.
 #pragma once
 
@@ -16,25 +17,26 @@ namespace tdlab::TDLAB_TARGET {
 enum class When { never, asked, always };
 
 struct Needs {
-  When trace = When::never;   // asked: only if some lam is above zero
-  When extras = When::asked;  // asked: only with a radius or averaging
+  When trace = When::never;  // asked: only if some lam is above zero
+  When sum = When::asked;    // asked: only with a radius or averaging
   bool helper = false;
   bool batched = false;  // a step holds enough independent work without other runs
-  bool hot = false;      // worth the compile time of every special case, also with extras
+  bool hot = false;      // worth the compile time of every special case, also with a sum
 };
 
 template <class Real, class Rule, Kept kKept, class Layout, bool kPlain, int kTogether>
 Kernel on_layout(const Setup& setup) {
   using Learner = TDLAB_TARGET::Learner<Real, Rule, Memory<Real, kKept, Layout>>;
-  Kernel kernel = kernel_of<Learner, Rule>(setup);
-  kernel.advance = advance<Learner, kPlain, kTogether>;
+  Kernel kernel = kernel_of<Learner>(setup);
   // A long step has few waits to fill, and needs the cache to itself.
   if (kernel.cost > (Rule::kNeeds.batched ? 8 : 256)) {
     kernel.advance = advance<Learner, kPlain>;
     return kernel;
   }
+  kernel.advance = advance<Learner, kPlain, kTogether>;
+  kernel.together = kTogether;
   if constexpr (kPlain && !Rule::kNeeds.batched) {
-    constexpr bool cheap = kSame<typename Layout::Row, UnitRow> && !kKept.trace && !kKept.extras &&
+    constexpr bool cheap = kSame<typename Layout::Row, UnitRow> && !kKept.trace && !kKept.sum &&
                            (Rule::kNeeds.hot || kSame<Real, double>);
     const Model& model = setup.model;
     kernel.walks = model.source == Source::walk && !model.moves.rows && !model.far;
@@ -94,17 +96,23 @@ Kernel with_flag(bool asked, auto use) {
   }
 }
 
+// Whether nothing but the outcome varies from step to step.
+inline bool is_plain(const Setup& setup) {
+  return setup.model.plain && !setup.taped && !setup.schedules[0].power &&
+         !setup.schedules[1].power;
+}
+
 template <template <class> class Rule>
 Kernel select(const Setup& setup) {
   static constexpr Needs needs = Rule<double>::kNeeds;
-  const bool plain = setup.model.plain && setup.schedule.power == 0;
+  const bool plain = is_plain(setup);
   return with_flag<When::asked>(setup.lanes, [&]<bool kSweep>() {
     return with_flag<needs.trace>(setup.traced, [&]<bool kTraced>() {
-      return with_flag<needs.extras>(setup.extras, [&]<bool kExtras>() {
-        constexpr When specialized = (needs.hot || !kExtras) ? When::asked : When::never;
+      return with_flag<needs.sum>(setup.summed, [&]<bool kSummed>() {
+        constexpr When specialized = (needs.hot || !kSummed) ? When::asked : When::never;
         return with_flag<specialized>(plain, [&]<bool kPlain>() {
           using Real = std::conditional_t<kSweep, Wide, double>;
-          constexpr Kept kept{kTraced, needs.helper, kExtras};
+          constexpr Kept kept{kTraced, needs.helper, kSummed};
           return on_features<Real, Rule<Real>, kept, kPlain>(setup);
         });
       });

@@ -19,8 +19,9 @@ static Kernel find_kernel(const char* rule, const Setup& setup) {
   return {};
 }
 
-static void begin(const Model& model, u64 seed_value, Position& position) {
-  position.key = run_key(seed_value, position.run);
+static void begin(const Model& model, u64 seed_value, i64 run, Position& position) {
+  position.key = run_key(seed_value, run);
+  if (position.time > 0) return;
   seed(position.stream, position.key, Purpose::moves);
   if (model.source != Source::log) position.state = restart(model, position.key, 0);
 }
@@ -40,6 +41,6 @@ static void walk_any(const Model& model, const Cursor* cursors, int count, i64 n
 
 extern const Target target;
 constinit const Target target{
-    TDLAB_NAME(TDLAB_TARGET), find_kernel, begin, words, walk_any, decay, score, bounded};
+    TDLAB_NAME(TDLAB_TARGET), find_kernel, begin, words, walk_any, decay, score, squared_norms};
 
 }  // namespace tdlab::TDLAB_TARGET

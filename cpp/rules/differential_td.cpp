@@ -9,11 +9,13 @@ struct DifferentialTD {
   Real eta, rate;
 
   TDLAB_INLINE void fields(auto& field, const Setup&) {
-    field.value("eta", eta);
-    field.value("reward_rate", rate);
+    field.setting("eta", eta);
+    field.learned("reward_rate", rate);
   }
 
-  TDLAB_INLINE Real read(auto& memory, const auto& t) { return memory.error(t, 1.0) - rate; }
+  TDLAB_INLINE Real read(const auto& memory, const auto& t) const {
+    return memory.error(t, 1.0) - rate;
+  }
 
   TDLAB_INLINE void update(auto& memory, const auto& t, Real delta, Real alpha, const auto&) {
     const Real change = alpha * t.ratio * delta;

@@ -10,9 +10,9 @@ struct EmphaticTD {
   double gamma, inherited;  // the previous transition's discount, and its ratio * discount * F
 
   TDLAB_INLINE void fields(auto& field, const Setup&) {
-    field.value("lam", lam);
-    field.value("gamma", gamma);
-    field.value("inherited", inherited);
+    field.setting("lam", lam);
+    field.observed("last_discount", gamma);
+    field.observed("inherited_follow_on", inherited);
   }
 
   TDLAB_INLINE void update(auto& memory, const auto& t, Real delta, Real alpha, const auto&) {

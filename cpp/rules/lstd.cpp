@@ -7,20 +7,27 @@ namespace tdlab::TDLAB_TARGET {
 template <class RowType>
 struct Statistics {
   using Row = RowType;
-  static constexpr bool kInPlace = false;
-  Matrix features;
-  double *a_columns, *b, *trace, *workspace, ridge;
+  static constexpr bool kInPlace = false, kLags = false;
+  Matrix features, axes;  // with axes, A and b are those of the whitened features
+  double *initial, *a_columns, *b, *trace, ridge;
+  double *workspace, *units, *residual, *change;
   i64 n, stride;
   const bool* stop;
 
+  static const Matrix& features_of(const Setup& setup) {
+    return setup.whitening.axes.n_rows ? setup.whitening.features : setup.features;
+  }
+
   TDLAB_INLINE void fields(auto& field, const Setup& setup) {
-    features = setup.features, stop = field.stop();
+    features = features_of(setup), axes = setup.whitening.axes, stop = field.stop();
     n = features.n_columns, stride = vectors_for(n) * kLanes;
-    field.value("ridge", ridge);
-    field.array("a_columns", a_columns, n * stride);
-    field.array("b", b, stride);
-    field.array("trace", trace, stride);
+    field.setting("ridge", ridge);
+    field.weights(initial);
+    field.matrix("a_columns", a_columns, n);
+    field.learned("b", b, n, stride);
+    field.learned("trace", trace, n, stride);
     field.scratch(workspace, least_norm_space(n));
+    field.scratch(units, stride), field.scratch(residual, stride), field.scratch(change, stride);
   }
 
   Row row(u64 state) const { return Row::of(features, state); }
@@ -44,9 +51,23 @@ struct Statistics {
     add_scaled(b, gain * t.reward, direction);
   }
 
-  const double* estimate(double, double* space) const {
-    least_norm(a_columns, ridge, b, n, workspace, space, stop);
-    return space;
+  // Solves for the change from the initial weights, which so keep what the sums leave open.
+  [[gnu::noinline]] void write_estimate(double, double* weights) const {
+    __builtin_memcpy(residual, b, stride * sizeof(double));
+    for (i64 j = 0; j < n; ++j) {
+      double coordinate = initial[j];
+      units[j] = 1;
+      if (axes.n_rows) {
+        const DenseRow axis = DenseRow::of(axes, j);
+        units[j] = sqrt(dot(axis, axis.values));
+        coordinate = dot(axis, initial) / (units[j] * units[j]);
+      }
+      add_scaled(residual, -coordinate, a_columns + j * stride, stride);
+    }
+    least_norm(a_columns, ridge, units, residual, n, workspace, change, stop);
+    __builtin_memcpy(weights, initial, (axes.n_rows ? axes.n_columns : n) * sizeof(double));
+    if (!axes.n_rows) return add_scaled(weights, 1, change, n);
+    for (i64 j = 0; j < n; ++j) add_scaled(weights, change[j], DenseRow::of(axes, j));
   }
 };
 
@@ -57,8 +78,8 @@ struct LSTD {
   static double cost(const Setup& setup) { return double(setup.features.n_columns); }
 
   TDLAB_INLINE void fields(auto& field, const Setup&) {
-    field.value("lam", lam);
-    field.value("gamma", gamma);
+    field.setting("lam", lam);
+    field.observed("last_discount", gamma);
   }
 
   TDLAB_INLINE void update(auto& statistics, const auto& t, double, double, const auto&) {
@@ -73,11 +94,11 @@ struct LSTD {
 Kernel kernel_lstd(const Setup& setup) {
   if (setup.lanes) return {};
   return with_flag<When::asked>(setup.traced, [&]<bool kTraced>() {
-    return with_rows(setup.features, [&]<class Row>() {
+    return with_rows(Statistics<UnitRow>::features_of(setup), [&]<class Row>() {
       using Learner = TDLAB_TARGET::Learner<double, LSTD<kTraced>, Statistics<Row>>;
-      Kernel kernel = kernel_of<Learner, LSTD<kTraced>>(setup);
+      Kernel kernel = kernel_of<Learner>(setup);
       kernel.advance = advance<Learner, false>;
-      if (setup.model.plain) kernel.advance = advance<Learner, true>;
+      if (is_plain(setup)) kernel.advance = advance<Learner, true>;
       kernel.estimate_cost = 10.0 * double(setup.features.n_columns * setup.features.n_columns);
       return kernel;
     });

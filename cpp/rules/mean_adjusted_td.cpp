@@ -6,13 +6,13 @@ namespace tdlab::TDLAB_TARGET {
 
 template <class Real>
 struct MeanAdjustedTD {
-  static constexpr Needs kNeeds{.extras = When::always};
+  static constexpr Needs kNeeds{.sum = When::always};
   double total, lost, count;  // a compensated sum, accurate at any horizon
 
   TDLAB_INLINE void fields(auto& field, const Setup&) {
-    field.value("reward_total", total);
-    field.value("reward_lost", lost);
-    field.value("reward_count", count);
+    field.observed("reward_total", total);
+    field.observed("reward_lost", lost);
+    field.observed("reward_count", count);
   }
 
   TDLAB_INLINE void update(auto& memory, const auto& t, Real delta, Real alpha, const auto&) {

@@ -6,19 +6,24 @@ namespace tdlab::TDLAB_TARGET {
 template <class Real>
 struct NStepTD {
   static constexpr Needs kNeeds{};
-  u32* history;  // a ring of n, stored twice over so that no window wraps
+  u32* history;  // transition t is at t mod n, and again n later so that no window wraps
   u32 n, head, n_pending;
 
-  static double cost(const Setup& setup) { return double(setup.sizes[0]); }
+  static double cost(const Setup& setup) { return double(setup.sizes.n_steps); }
 
   TDLAB_INLINE void fields(auto& field, const Setup& setup) {
-    n = u32(setup.sizes[0]);
-    field.ids("history", history, 2 * i64(n), setup.model);
-    field.value("head", head, n);
-    field.value("n_pending", n_pending, n);
+    n = u32(setup.sizes.n_steps);
+    field.outcomes("recent", history, n, 2 * i64(n));
+    field.observed("n_pending", n_pending, n);
+    field.working(head);
   }
 
-  TDLAB_INLINE Real read(auto& memory, const auto& t) { return memory.dot(w, t.next); }
+  void start(const Position& position) {
+    head = u32(position.time % n);
+    __builtin_memcpy(history + n, history, n * sizeof(u32));
+  }
+
+  TDLAB_INLINE Real read(const auto& memory, const auto& t) const { return memory.dot(w, t.next); }
 
   TDLAB_INLINE void update(auto& memory, const auto& t, Real next_value, Real alpha,
                            const auto& outcomes) {
@@ -26,8 +31,8 @@ struct NStepTD {
     const u32* newest = history + head + n;
     head = head + 1 == n ? 0 : head + 1;
     if (++n_pending < n && t.going) return;
-    for (;;
-         next_value = read(memory, t)) {  // once; or at an episode's end, for all that are pending
+    // Once; or at an episode's end, for all that are pending.
+    for (;; next_value = read(memory, t)) {
       Real target = next_value;
       const u32* oldest = newest - --n_pending;
       for (const u32* id = newest; id >= oldest; --id) {

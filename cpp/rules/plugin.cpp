@@ -5,18 +5,22 @@
 namespace tdlab::TDLAB_TARGET {
 
 struct PluginMemory {
-  static constexpr bool kInPlace = true;
+  static constexpr bool kInPlace = true, kLags = false;
   double* weights;
+  i64 n;
 
   TDLAB_INLINE void fields(auto& field, const Setup& setup) {
-    field.array("weights", weights, vectors_for(setup.features.n_columns) * kLanes);
+    n = setup.features.n_columns;
+    field.weights(weights);
   }
   void start() {}
-  const double* estimate(double, double*) const { return weights; }
+  void write_estimate(double, double* space) const {
+    for (i64 i = 0; i < n; i += kLanes) Wide::at(weights + i).put(space + i);
+  }
 };
 
 struct Plugin {
-  double *parameters, *memory, *reward, *discount, *ratio, *step_size;
+  double *parameters, *memory, *reward, *discount, *ratio, *step_size, *target, *behavior;
   u32 *state, *next_state;
   unsigned char* last;
 
@@ -26,18 +30,20 @@ struct Plugin {
   }
 
   TDLAB_INLINE void fields(auto& field, const Setup& setup) {
-    field.array("parameters", parameters, setup.sizes[0]);
-    field.array("memory", memory, setup.sizes[1]);
+    field.setting("parameters", parameters, setup.sizes.n_parameters);
+    field.learned("memory", memory, setup.sizes.memory_size, setup.sizes.memory_size);
     field.scratch(state, kBlock), field.scratch(next_state, kBlock), field.scratch(last, kBlock);
     field.scratch(reward, kBlock), field.scratch(discount, kBlock), field.scratch(ratio, kBlock);
-    field.scratch(step_size, kBlock);
+    field.scratch(step_size, kBlock), field.scratch(target, kBlock),
+        field.scratch(behavior, kBlock);
   }
 
-  void unpack(const Model model, const Cursor& cursor, double alpha, i64 n) const {
-    const Plugin out = *this;  // a copy, which the stores below cannot alias
+  void unpack(const Setup& setup, const Cursor& cursor, double alpha, i64 n) const {
+    const Plugin out = *this;  // copies, which the stores below cannot alias
+    const Model model = setup.model;
     const u32* ids = cursor.items;
     for (i64 t = 0; t < n; t += kLanes) {
-      (alpha * Wide::at(cursor.decay + t)).put(out.step_size + t);
+      (alpha * Wide::at(cursor.decays[0] + t)).put(out.step_size + t);
       if (!model.plain) continue;  // else the scratch's zeros are right for `last`
       Wide(model.details->discount).put(out.discount + t), Wide(1.0).put(out.ratio + t);
     }
@@ -51,41 +57,55 @@ struct Plugin {
       const Detail detail = detail_of(model, ids[t]);
       out.discount[t] = detail.discount, out.ratio[t] = detail.ratio, out.last[t] = !detail.going;
     }
+    for (i64 t = 0; t < n && setup.behavior && setup.plugin->version > 1; ++t) {
+      out.behavior[t] = setup.behavior[outcome_of(model, ids[t]) * setup.behavior_stride];
+      out.target[t] = out.ratio[t] * out.behavior[t];
+    }
+  }
+
+  // Has the rule learn from n of the unpacked transitions.
+  int learn(const Setup& setup, const Cursor& cursor, i64 first, i64 n) const {
+    const Matrix& features = setup.features;
+    const tdlab_block block{.size = n,
+                            .state = state + first,
+                            .next_state = next_state + first,
+                            .reward = reward + first,
+                            .discount = discount + first,
+                            .ratio = ratio + first,
+                            .last = last + first,
+                            .alpha = step_size + first,
+                            .n_features = features.n_columns,
+                            .stride = vectors_for(features.n_columns) * kLanes,
+                            .values = features.values,
+                            .offsets = features.offsets,
+                            .columns = features.columns,
+                            .weights = cursor.weights,
+                            .memory = memory,
+                            .memory_size = setup.sizes.memory_size,
+                            .parameters = parameters,
+                            .step = cursor.position->time + first,
+                            .key = cursor.position->key,
+                            .target_probability = target + first,
+                            .behavior_probability = behavior + first};
+    const int status = setup.plugin->learn(&block);
+    return status == TDLAB_OK ? 0 : status ? status : -1;
   }
 };
 
 Kernel kernel_plugin(const Setup& setup) {
   if (setup.lanes || !setup.plugin) return {};
   using Learner = TDLAB_TARGET::Learner<double, Plugin, PluginMemory>;
-  Kernel kernel = kernel_of<Learner, Plugin>(setup);
+  Kernel kernel = kernel_of<Learner>(setup);
   kernel.advance = [](const Setup& setup, const Cursor* cursors, int count, i64 n) {
-    const Matrix& features = setup.features;
+    const i64 stretch = setup.taped ? 1 : n;
     for (const Cursor* cursor = cursors; cursor < cursors + count; ++cursor) {
       Learner learner;
       learner.transfer<Pass::load>(setup, *cursor);
-      const Plugin& rule = learner.rule;
-      rule.unpack(setup.model, *cursor, learner.alpha, n);
-      const tdlab_block block{n,
-                              rule.state,
-                              rule.next_state,
-                              rule.reward,
-                              rule.discount,
-                              rule.ratio,
-                              rule.last,
-                              rule.step_size,
-                              features.n_columns,
-                              vectors_for(features.n_columns) * kLanes,
-                              features.values,
-                              features.offsets,
-                              features.columns,
-                              learner.memory.weights,
-                              rule.memory,
-                              setup.sizes[1],
-                              rule.parameters,
-                              cursor->position->time,
-                              cursor->position->key};
-      const int status = setup.plugin->learn(&block);
-      if (status != TDLAB_OK) return status ? status : -1;
+      learner.rule.unpack(setup, *cursor, learner.alpha, n);
+      for (i64 t = 0; t < n; t += stretch) {
+        if (setup.taped) learner.write_to_tape(setup, *cursor, t);
+        if (const int status = learner.rule.learn(setup, *cursor, t, stretch)) return status;
+      }
     }
     return 0;
   };

@@ -10,8 +10,8 @@ struct TD {
   double gamma;  // the previous transition's
 
   TDLAB_INLINE void fields(auto& field, const Setup&) {
-    field.value("lam", lam);
-    field.value("gamma", gamma);
+    field.setting("lam", lam);
+    field.observed("last_discount", gamma);
   }
 
   TDLAB_INLINE void update(auto& memory, const auto& t, Real delta, Real alpha, const auto&) {

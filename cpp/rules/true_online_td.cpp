@@ -10,15 +10,15 @@ struct TrueOnlineTD {
   double gamma;  // the previous transition's
 
   TDLAB_INLINE void fields(auto& field, const Setup&) {
-    field.value("lam", lam);
-    field.value("old_value", old_value);
-    field.value("gamma", gamma);
+    field.setting("lam", lam);
+    field.learned("old_value", old_value);
+    field.observed("last_discount", gamma);
   }
 
   struct Seen {
     Real value, next_value, trace_value;
   };
-  TDLAB_INLINE Seen read(auto& memory, const auto& t) {
+  TDLAB_INLINE Seen read(const auto& memory, const auto& t) const {
     return {memory.dot(w, t.x), memory.dot(w, t.next), memory.dot(z, t.x)};
   }
 

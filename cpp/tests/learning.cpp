@@ -1,6 +1,8 @@
 // Runs every kernel, which is what the sanitizers need. The Python tests check the rules' formulas.
 #include <algorithm>
 #include <cstring>
+#include <map>
+#include <string>
 
 #include "check.hpp"
 #include "core/runner.hpp"
@@ -50,43 +52,75 @@ struct World {
         {storage, kStates, kStates, nullptr, nullptr, nullptr, 0},
         {storage, kStates, 5, dense.data(), nullptr, nullptr, std::sqrt(2.0)},
         {storage, kStates, 5, entries.data(), row_starts.data(), columns.data(), 0}};
-    return {model,  features[int(storage)], {1, 0, false}, {3, 9}, false, false, false, false,
-            nullptr};
+    Setup setup{};
+    setup.model = model;
+    setup.features = features[int(storage)];
+    setup.schedules[0] = setup.schedules[1] = {1, 0, false};
+    setup.sizes = {
+        .buffer_size = 3, .batch_size = 9, .n_steps = 3, .n_parameters = 0, .memory_size = 0};
+    return setup;
   }
 };
 
+// Eleven settings, all alike, with the time average of the weights' squared norm as their metric.
 struct Learners {
+  static constexpr int kSettings = 11;
   const Target& target;
   Batch batch;
-  Buffer<std::byte> records;
-  std::vector<double> weights, rates;
+  std::vector<Buffer<double>> arrays;
+  std::vector<double> weights;
+  const u32 form_of[kSettings] = {};
 
-  Learners(const Target& on, const char* rule, const Setup& setup)
-      : target(on),
-        batch(make_batch(on, rule, setup)),
-        records(kRuns * batch.layout.size),
-        weights(kRuns * batch.lanes() * setup.features.n_columns),
-        rates(kRuns * batch.lanes()) {
-    batch.records = records.data(), batch.n_units = kRuns;
-    batch.weights = weights.data(), batch.rates = rates.data();
-    for (int run = 0; run < kRuns; ++run) batch.position(run).run = run;
-    set("alpha", 0.05), set("beta", 0.02), set("radius", 0.3), set("ridge", 1), set("eta", 0.5);
-    set("lam", setup.traced ? 0.6 : 0), set("regularization", 1);
-  }
-
-  void set(const char* name, double value) {
+  Learners(const Target& on, const char* rule, const Setup& setup, const World& world)
+      : target(on), batch{make_machine(on, rule, setup, setup.taped)} {
+    const i64 n = setup.features.n_columns;
+    batch.n_settings = setup.lanes ? kSettings : 1, batch.n_runs = kRuns;
     for (const Field& field : std::span(batch.layout.fields, batch.layout.n_fields)) {
-      for (int run = 0; run < kRuns && !std::strcmp(field.name, name); ++run) {
-        std::byte* at = &records[run * batch.layout.size + field.offset];
-        std::fill_n(reinterpret_cast<double*>(at), field.count, value);
-      }
+      batch.state.push_back(grid(field.count, initial(field.name)));
     }
+    batch.id_by_outcome = world.table->id_by_outcome();
+    const Matrix identity{Storage::identity, n, n, nullptr, nullptr, nullptr, 0};
+    batch.forms = {{identity, grid(n, 1).at(0, 0), grid(n, 0).at(0, 0), nullptr, nullptr, 0, false,
+                    false, false, true}};
+    batch.form_of = form_of;
+    batch.overflowed_at = grid(1, NAN);
+    batch.final_scores = grid(1, 0), batch.rates = grid(1, 0);
+    const Grid own = batch.state[batch.field("weights") - batch.layout.fields];
+    batch.estimates = batch.kernel.in_place ? own : grid(n, 0);
   }
 
+  double initial(const std::string& name) const {
+    const std::map<std::string, double> settings{{"alpha", 0.05},
+                                                 {"beta", 0.02},
+                                                 {"radius", 0.3},
+                                                 {"ridge", 1},
+                                                 {"eta", 0.5},
+                                                 {"regularization", 1},
+                                                 {"average_from", 20},
+                                                 {"lam", batch.setup.traced ? 0.6 : 0},
+                                                 {"gtd2", !batch.setup.model.plain}};
+    return settings.contains(name) ? settings.at(name) : 0;
+  }
+
+  Grid grid(i64 count, double value) {
+    const i64 stride = padded(count);
+    double* data = arrays.emplace_back(kSettings * kRuns * stride).data();
+    for (int row = 0; row < kSettings * kRuns; ++row)
+      std::fill_n(data + row * stride, count, value);
+    return {reinterpret_cast<std::byte*>(data), 8 * kRuns * stride, 8 * stride};
+  }
+
+  // The last setting's estimates, and then its metric.
   const std::vector<double>& run_to(
       i64 horizon, int threads, bool by_episode = false,
       const std::function<void(i64)>& poll = [](i64) {}) {
-    run({&target, 9, horizon, by_episode, {}, 0, {}}, {&batch, 1}, threads, poll);
+    run({&target, 9, horizon, by_episode, {}, batch.setup.taped}, {&batch, 1}, threads, poll);
+    weights.clear();
+    for (int run = 0; run < kRuns; ++run) {
+      const double* row = batch.estimates.at(batch.n_settings - 1, run);
+      weights.insert(weights.end(), row, row + batch.setup.features.n_columns);
+    }
+    if (batch.setup.taped) weights.push_back(*batch.final_scores.at(batch.n_settings - 1, 0));
     return weights;
   }
 };
@@ -109,7 +143,7 @@ TEST(td_matches_a_plain_loop) {
         v[s] += 0.05 * (world.reward[outcome] + 0.9 * v[world.next[outcome]] - v[s]);
       }
     });
-    CHECK(all_near(Learners(*target, "td", world.setup(Storage::identity)).run_to(2000, 2),
+    CHECK(all_near(Learners(*target, "td", world.setup(Storage::identity), world).run_to(2000, 2),
                    expected));
   }
 }
@@ -121,20 +155,22 @@ TEST(every_kernel_agrees_with_the_others_and_with_itself_when_split) {
         "differential_td", "mean_adjusted_td", "replay_td", "counted_replay_td", "lstd"}) {
     for (int bits = 0; bits < 16; ++bits) {
       const bool episodic = bits & 8;
-      const i64 horizon = episodic ? 60 : 1200;
+      const i64 horizon = episodic ? 60 : 2100;  // long enough to settle before the split
       std::vector<double> on_features;
       for (const Storage storage : {Storage::identity, Storage::dense, Storage::sparse}) {
-        Setup setup = worlds[episodic].setup(storage);
+        const World& world = worlds[episodic];
+        Setup setup = world.setup(storage);
         setup.lanes = bits & 1 && std::strcmp(rule, "lstd"), setup.traced = bits & 2;
-        setup.extras = setup.average = bits & 4, setup.schedule.power = episodic ? 0.1 : 0;
-        if (!std::strcmp(rule, "gradient_td")) setup.sizes[0] = episodic;
+        setup.summed = bits & 4, setup.taped = episodic;
+        setup.schedules[0].power = setup.schedules[1].power = episodic ? 0.1 : 0;
+        setup.warmup = std::strstr(rule, "replay") ? setup.sizes.buffer_size : 0;
         const auto expected =
-            Learners(*available_targets().back(), rule, setup).run_to(horizon, 1, episodic);
+            Learners(*available_targets().back(), rule, setup, world).run_to(horizon, 1, episodic);
         CHECK(std::abs(expected[0]) > 1e-6);
         if (storage == Storage::sparse) CHECK(all_near(expected, on_features));
         on_features = expected;
         for (const Target* target : available_targets()) {
-          Learners whole(*target, rule, setup), split(*target, rule, setup);
+          Learners whole(*target, rule, setup, world), split(*target, rule, setup, world);
           split.run_to(horizon / 7, 3, episodic);
           CHECK(split.run_to(horizon, 2, episodic) == whole.run_to(horizon, 1, episodic));
           CHECK(all_near(whole.weights, expected));
@@ -146,7 +182,7 @@ TEST(every_kernel_agrees_with_the_others_and_with_itself_when_split) {
 
 TEST(an_exception_from_the_poll_stops_every_thread) {
   const World world(false);
-  Learners learners(active_target(), "td", world.setup(Storage::dense));
+  Learners learners(active_target(), "td", world.setup(Storage::dense), world);
   const auto interrupt = [](i64) { throw std::runtime_error("stop"); };
   CHECK(throws<std::runtime_error>([&] { learners.run_to(i64(1) << 60, 3, false, interrupt); }));
 }

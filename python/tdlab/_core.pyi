@@ -1,8 +1,7 @@
 from collections.abc import Callable, Sequence
 from enum import Enum
-from typing import Any
 
-from tdlab._support.checks import Array
+from tdlab._support.types import Array
 
 LANES: int
 
@@ -20,6 +19,7 @@ class Drawing(Enum):
 class Table:
     def __init__(
         self,
+        *,
         offsets: Array,
         probability: Array,
         next_state: Array,
@@ -27,10 +27,10 @@ class Table:
         discount: Array,
         ratio: Array,
         last: Array,
-        /,
     ) -> None: ...
     @staticmethod
     def from_log(
+        *,
         n_states: int,
         state: Array,
         next_state: Array,
@@ -38,87 +38,137 @@ class Table:
         discount: Array,
         ratio: Array,
         last: Array,
-        /,
     ) -> Table: ...
 
 class Source:
-    n_outcomes: int
     def __init__(
-        self, table: Table, drawing: Drawing, n_states: int, starts: Array, chances: Array, /
+        self, *, table: Table, drawing: Drawing, n_states: int, starts: Array, chances: Array
     ) -> None: ...
-    def outcomes(self, seed: int, first_run: int, runs: int, steps: int, /) -> Array: ...
-    def states(self, seed: int, first_run: int, runs: int, steps: int, /) -> Array: ...
+    def outcomes(self, *, seed: int, first_run: int, runs: int, steps: int) -> Array: ...
+    def states(self, *, seed: int, first_run: int, runs: int, steps: int) -> Array: ...
+    def outcome_of_id(self, id: Array) -> Array: ...
 
 class Matrix:
     def __init__(
         self,
+        *,
         n_rows: int,
         n_columns: int,
-        values: Array | None,
-        offsets: Array | None,
-        columns: Array | None,
-        /,
+        values: Array | None = None,
+        offsets: Array | None = None,
+        columns: Array | None = None,
     ) -> None: ...
 
 class Form:
     def __init__(
         self,
+        *,
         rows: Matrix,
         weights: Array,
         targets: Array,
         shifts: Array | None,
         center: Array | None,
         rate_gain: float,
+        largest: bool,
         root: bool,
         time_average: bool,
-        /,
     ) -> None: ...
 
-class Kernel:
-    record_size: int
-    scratch_size: int
-    warmup: int
-    in_place: bool
-    fields: list[tuple[str, str, int, int, int, bool]]
+class Schedule:
+    def __init__(self, *, offset: float, power: float, by_visit: bool) -> None: ...
+
+class Sizes:
     def __init__(
         self,
+        *,
+        buffer_size: int,
+        batch_size: int,
+        n_steps: int,
+        n_parameters: int,
+        memory_size: int,
+    ) -> None: ...
+
+class Role(Enum):
+    setting = 0
+    learned = 1
+    observed = 2
+    outcomes = 3
+
+class Field:
+    name: str
+    role: Role
+    type: str
+    count: int
+
+class Machine:
+    record_size: int
+    scratch_size: int
+    in_place: bool
+    largest_group: int
+    fields: list[Field]
+    def __init__(
+        self,
+        *,
         rule: str,
         source: Source,
         features: Matrix,
-        schedule: tuple[float, float, bool],
-        sizes: tuple[int, int],
+        schedules: Sequence[Schedule],
+        sizes: Sizes,
+        warmup: int,
         lanes: bool,
         traced: bool,
-        extras: bool,
-        average: bool,
+        summed: bool,
+        taped: bool,
+        n_time_averages: int,
+        whitened: Matrix | None,
+        axes: Matrix | None,
         plugin: object,
-        /,
+        behavior: Array,
+    ) -> None: ...
+
+class Batch:
+    def __init__(
+        self,
+        *,
+        machine: Machine,
+        first_run: int,
+        state: dict[str, Array],
+        forms: list[Form],
+        form_of: Array,
+        overflowed_at: Array,
+        scores: Array,
+        final_scores: Array,
+        rates: Array,
+        estimates: Array | None,
+        histories: dict[str, Array],
     ) -> None: ...
 
 def run(
-    work: Sequence[tuple[Kernel, Array, Array, Array, Array | None, Array]],
-    forms: Sequence[Form],
-    n_metrics: int,
+    *,
+    batches: Sequence[Batch],
     seed: int,
     horizon: int,
     by_episode: bool,
     checkpoints: Array,
     threads: int,
     progress: Callable[[int], object],
-    /,
 ) -> None: ...
-def rule_from_address(learn: int, /) -> object: ...
-def replay_slots(
-    seed: int, run: int, buffer_size: int, batch_size: int, steps: int, /
-) -> Array: ...
+def rule_from_address(*, learn: int, version: int) -> object: ...
+def replay_slots(seed: int, run: int, buffer_size: int, batch_size: int, steps: int) -> Array: ...
+
+class Planner:
+    def __init__(
+        self, *, offsets: Array, next_state: Array, reach: Array, reward: Array, order: Array
+    ) -> None: ...
+    def improve(self, *, values: Array, policy: Array, sweeps: int) -> bool: ...
 
 class Ring:
-    def __init__(self, capacity: int, seed: int, /) -> None: ...
+    def __init__(self, *, capacity: int, seed: int) -> None: ...
     def add_scalars(
-        self, state: Any, reward: Any, next_state: Any, discount: Any, ratio: Any, /
+        self, state: object, reward: object, next_state: object, discount: object, ratio: object
     ) -> bool: ...
     def add_arrays(
-        self, state: Array, reward: Array, next_state: Array, discount: Array, ratio: Array, /
+        self, *, state: Array, reward: Array, next_state: Array, discount: Array, ratio: Array
     ) -> None: ...
-    def sample(self, n: int, /) -> tuple[Array, Array, Array, Array, Array]: ...
+    def sample(self, batch_size: int) -> tuple[Array, Array, Array, Array, Array]: ...
     def __len__(self) -> int: ...

@@ -1,42 +1,138 @@
 """Running learners on a model or on a log."""
 
-import os
-from typing import Any
+import dataclasses
+from collections.abc import Mapping, Sequence
+from typing import TypedDict, Unpack
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from tdlab._data.log_sampling import LogSampling, rows_by_state
 from tdlab._data.transitions import Transitions
-from tdlab._engine.experiment import Experiment, read_checkpoints, read_horizon, read_metrics
+from tdlab._engine.arguments import Names, read_checkpoints, read_horizon, read_metrics, read_names
+from tdlab._engine.distribute import Executor
+from tdlab._engine.driver import Options
+from tdlab._engine.experiment import Experiment
+from tdlab._engine.tasks import Problems, Task, read_problems
 from tdlab._evaluation.basis import Basis
-from tdlab._evaluation.problem import as_problem
-from tdlab._learners.prediction import Learner, MeanAdjustedTD
-from tdlab._results.result import Result, carry_on
+from tdlab._evaluation.problem import Problem
+from tdlab._evaluation.span import whitening
+from tdlab._learners.base import Learner, as_learner
+from tdlab._learners.prediction import MeanAdjustedTD
+from tdlab._models.sampling import ModelSampling
+from tdlab._results.comparison import Comparison
+from tdlab._results.result import Result
+from tdlab._results.saving import files_for, run_all
 from tdlab._support import checks as check
-from tdlab._support.inputs import is_pandas
-from tdlab._support.sweeps import leaves
+from tdlab._support.labels import is_frame
+from tdlab._support.types import FilePath, MatrixLike, SamplingName, Start
 
 
-def _learner(learner: Any) -> Learner:
-    return check.instance("learner", learner, Learner, "one such as td.TD(alpha=0.1)")
+class Arguments(TypedDict, total=False):
+    """`simulate`'s keywords."""
+
+    episodes: int | None
+    runs: int | None
+    seed: int
+    initial: ArrayLike | None
+    start: Start | None
+    sampling: SamplingName
+    metrics: Names | None
+    record: Names
+    checkpoints: ArrayLike | None
+    threads: int | None
+    progress: bool | None
+    executor: Executor | None
+    save_to: FilePath | None
+    save_every: float
+
+
+def _completed(draft: Experiment, record: Sequence[str]) -> Experiment:
+    """Adds what depends on the learner's spec."""
+    spec = draft.specs[0]
+    tasks = draft.tasks
+    if spec.needs.whitening:
+        tasks = tuple(
+            tuple(dataclasses.replace(x, whitening=whitening(x.basis.features)) for x in row)
+            for row in tasks
+        )
+    own = tuple(name for name in record if name in ("weights", *spec.records))
+    identity = spec.plugin.identity() if spec.plugin else ""
+    if (tasks, own, identity) == (draft.tasks, (), ""):
+        return draft  # with the specs that it has cached
+    return dataclasses.replace(draft, tasks=tasks, record=own, rule_identity=identity)
+
+
+def _run(
+    problem: Problems,
+    learners: Mapping[str, Learner],
+    steps: int | None,
+    given: Arguments,
+    *,
+    comparison: bool,
+) -> dict[str, Result]:
+    unit, horizon = read_horizon(steps, given["episodes"])
+    metrics = read_metrics(given["metrics"])
+    problems, problem_axis, runs = read_problems(problem, given["runs"])
+    weighted = bool(metrics) or any(isinstance(x, MeanAdjustedTD) for x in learners.values())
+
+    def task_of(problem: Problem) -> Task:
+        drawn = ModelSampling.of(problem.mrp, given["start"], given["sampling"], weighted=weighted)
+        return Task(drawn, problem.basis, given=problem)
+
+    record = read_names(given["record"], str)
+    recording = bool(metrics or record)
+    first = Experiment(
+        tasks=tuple(tuple(map(task_of, row)) for row in problems),
+        problem_axis=problem_axis,
+        learner=Learner(),
+        rule_identity="",
+        runs=runs,
+        seed=check.seed(given["seed"]),
+        initial=problems[0][0].basis.weights("initial", given["initial"]),
+        metrics=metrics,
+        record=(),
+        unit=unit,
+        horizon=horizon,
+        checkpoints=read_checkpoints(given["checkpoints"], horizon, unit, recording=recording),
+    )
+    drafts = {
+        name: dataclasses.replace(first, learner=as_learner(x)) for name, x in learners.items()
+    }
+    recordable = dict.fromkeys(
+        ["weights", *(x for y in drafts.values() for x in y.specs[0].records)]
+    )
+    for name in record:
+        check.choice("record", name, recordable)
+    options = Options.read(
+        threads=given["threads"],
+        progress=given["progress"],
+        executor=given["executor"],
+        save_every=given["save_every"],
+    )
+    experiments = {name: _completed(draft, record) for name, draft in drafts.items()}
+    file_of = files_for(given["save_to"], list(learners), comparison=comparison)
+    return {name: Result(*x) for name, x in run_all(experiments, options, file_of).items()}
 
 
 def simulate(
-    problem: Any,
+    problem: Problems,
     learner: Learner,
     steps: int | None = None,
     *,
     episodes: int | None = None,
-    runs: int = 1,
+    runs: int | None = None,
     seed: int = 0,
-    initial: Any = None,
-    start: Any = None,
-    sampling: str = "markov",
-    metrics: Any = None,
-    checkpoints: Any = None,
+    initial: ArrayLike | None = None,
+    start: Start | None = None,
+    sampling: SamplingName = "markov",
+    metrics: Names | None = None,
+    record: Names = (),
+    checkpoints: ArrayLike | None = None,
     threads: int | None = None,
     progress: bool | None = None,
-    executor: Any = None,
-    save_to: str | os.PathLike[str] | None = None,
+    executor: Executor | None = None,
+    save_to: FilePath | None = None,
     save_every: float = 60.0,
 ) -> Result:
     """Run every setting of a learner on the same independent trajectories.
@@ -44,10 +140,12 @@ def simulate(
     Parameters
     ----------
     problem : Problem or MRP
+        Or several: `td.per_run(problems)`, or `td.sweep({label: problem})`.
     learner : Learner
     steps, episodes : int
         How long each run is. Give one of the two.
     runs : int
+        By default 1, or as many as `per_run` has problems.
     seed : int
         A run's trajectory depends on the model, `start`, `sampling`, the seed and its number only.
     initial : (K,) weights or one number, optional
@@ -58,6 +156,9 @@ def simulate(
         "iid" draws stationary transitions independently.
     metrics : names, optional
         ("msve",) by default. With () nothing exact is computed.
+    record : names, optional
+        What to keep at each checkpoint, for `Result.history`: "weights", and where the rule has
+        them "reward_rate", "helper" or a plug-in's arrays.
     checkpoints : steps or episodes, optional
         Where to record; by default 0, ten per decade, and the last.
     threads : int, optional
@@ -69,40 +170,55 @@ def simulate(
     save_to : path, optional
         Saves there about every `save_every` seconds. The same call carries on from that file.
     """
-    unit, horizon = read_horizon(steps, episodes)
-    names = read_metrics(metrics)
-    independent = check.choice("sampling", sampling, ("markov", "iid")) == "iid"
-    task, law = as_problem(problem)._started(
-        start, weighted=bool(names) or independent or isinstance(learner, MeanAdjustedTD)
+    given = Arguments(
+        episodes=episodes,
+        runs=runs,
+        seed=seed,
+        initial=initial,
+        start=start,
+        sampling=sampling,
+        metrics=metrics,
+        record=record,
+        checkpoints=checkpoints,
+        threads=threads,
+        progress=progress,
+        executor=executor,
+        save_to=save_to,
+        save_every=save_every,
     )
-    experiment = Experiment(
-        task.mrp,
-        task._basis,
-        _learner(learner),
-        check.whole("runs", runs, 1),
-        check.seed(seed),
-        task._basis.weights("initial", initial),
-        law,
-        sampling,
-        names,
-        unit,
-        horizon,
-        read_checkpoints(checkpoints, horizon, names),
-    )
-    before = None
-    if save_to is not None and os.path.exists(os.path.expanduser(save_to)):
-        from tdlab._results.files import load_same
+    return _run(problem, {"": learner}, steps, given, comparison=False)[""]
 
-        experiment, before = load_same(save_to, experiment)
-    return carry_on(experiment, task, before, threads, progress, executor, save_to, save_every)
+
+def compare(
+    problem: Problems,
+    learners: Mapping[str, Learner],
+    steps: int | None = None,
+    **arguments: Unpack[Arguments],
+) -> Comparison:
+    """Run several learners, each under a name, on the same trajectories.
+
+    It takes `simulate`'s other arguments. `save_to` is one file for all, or an existing folder
+    with a file for each. Each learner records what it has of the names in `record`.
+    """
+    named = isinstance(learners, Mapping) and all(isinstance(name, str) for name in learners)
+    if not named or not learners:
+        raise TypeError(
+            f"learners is {check.show(learners)}; pass names and learners, as in "
+            "{'TD': td.TD(0.1), 'LSTD': td.LSTD()}"
+        )
+    given: Arguments = simulate.__kwdefaults__.copy()  # type: ignore[assignment, union-attr]
+    for name in arguments:
+        check.choice("the argument", name, given)
+    given.update(arguments)
+    return Comparison(_run(problem, learners, steps, given, comparison=True))
 
 
 def fit(
     transitions: Transitions,
     learner: Learner,
     *,
-    features: Any = None,
-    initial: Any = None,
+    features: MatrixLike | None = None,
+    initial: ArrayLike | None = None,
     seed: int = 0,
     threads: int | None = None,
     progress: bool | None = None,
@@ -113,21 +229,36 @@ def fit(
     order of `transitions.states`; a DataFrame is matched by label. `seed` fixes replay's draws.
     """
     log = check.instance("transitions", transitions, Transitions, "a td.Transitions")
-    if is_pandas(features):
-        features = log._rows_of(features)
-    rows = 0 if features is None or log.states else (*np.shape(features), 0)[0]
-    basis = Basis(features, max(rows, log.n_states), log.states)
-    warmup = dict(leaves(_learner(learner))).get("buffer_size", 0)
-    longest = max(getattr(warmup, "values", [warmup]))
-    if len(log) <= longest:
+    if is_frame(features):
+        features = rows_by_state(features, log)
+    n_states = log.n_states
+    if features is not None and not log.states:  # numbered states may go on past the log's
+        rows = features if hasattr(features, "shape") else check.floats("features", features)
+        n_states = max(n_states, *rows.shape[:1], 0)
+    basis = Basis(features, n_states, log.states)
+    draft = Experiment(
+        tasks=((Task(LogSampling(log, n_states), basis),),),
+        problem_axis={},
+        learner=as_learner(learner),
+        rule_identity="",
+        runs=1,
+        seed=check.seed(seed),
+        initial=basis.weights("initial", initial),
+        metrics=(),
+        record=(),
+        unit="step",
+        horizon=0,
+        checkpoints=np.zeros(0),
+    )
+    warmups = [spec.warmup for spec in draft.specs]
+    if len(log) <= max(warmups):
+        filling = f"buffer_size={max(warmups):,}, which only fill the buffer"
         raise ValueError(
             f"the log has {len(log):,} transitions; learning needs more than "
-            + (f"buffer_size={longest:,}, which only fill the buffer" if longest else "that")
+            f"{filling if max(warmups) else 'that'}"
         )
-    steps = len(log) - min(getattr(warmup, "values", [warmup]))
-    weights = basis.weights("initial", initial)
-    experiment = Experiment(
-        log, basis, learner, 1, check.seed(seed), weights, None, "markov", (), "step", steps,
-        read_checkpoints(None, steps, ()),
-    )  # fmt: skip
-    return carry_on(experiment, None, None, threads, progress)
+    steps = len(log) - min(warmups)
+    checkpoints = read_checkpoints(None, steps, "step", recording=False)
+    experiment = _completed(dataclasses.replace(draft, horizon=steps, checkpoints=checkpoints), ())
+    options = Options.read(threads=threads, progress=progress)
+    return Result(*run_all({"": experiment}, options, {})[""])

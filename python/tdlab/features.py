@@ -1,18 +1,18 @@
 """Feature matrices, with one row per state.
 
 `points` is an (S, d) array of the states' coordinates, or a number S for that many points on a
-line. Each coordinate is rescaled to [0, 1].
+line. Each coordinate is rescaled to [0, 1]. A pandas input gives a DataFrame with the same index.
 """
 
 import itertools
-from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
+from numpy.typing import ArrayLike
 
 from tdlab._support import checks as check
-from tdlab._support import inputs
-from tdlab._support.checks import Array, Matrix
+from tdlab._support import inputs, labels
+from tdlab._support.types import Array, Matrix, MatrixLike
 
 __all__ = [
     "aggregation", "binary", "dependent", "fourier", "gaussian", "inverted", "normalize",
@@ -20,20 +20,30 @@ __all__ = [
 ]  # fmt: skip
 
 
-def _shape(n_states: Any, n_features: Any) -> tuple[int, int]:
+def _shape(n_states: object, n_features: object) -> tuple[int, int]:
     shape = check.whole("n_states", n_states, 1), check.whole("n_features", n_features, 1)
     check.memory(f"features of shape {shape}", 24 * shape[0] * shape[1], "use fewer")
     return shape
 
 
-def _unit_points(points: Any) -> Array:
-    if np.ndim(points) == 0:
-        return np.linspace(0, 1, _shape(points, 1)[0])[:, None]
+def _unit_points(points: ArrayLike) -> Array:
     array = check.floats("points", points)
+    if array.ndim == 0:
+        return np.linspace(0, 1, _shape(points, 1)[0])[:, None]
     if array.ndim > 2 or array.size == 0:
         raise ValueError(f"points has shape {array.shape}; pass (S, d) coordinates or a number S")
     array = array.reshape(len(array), -1)
     return np.asarray((array - array.min(axis=0)) / np.maximum(np.ptp(array, axis=0), 1e-300))
+
+
+def _labelled_like(given: object, features: Matrix) -> Matrix:
+    """The labels go along, so that the rows still find their states."""
+    if not (labels.is_frame(given) or labels.is_series(given)):
+        return features
+    import pandas as pd
+
+    _shape(*features.shape)
+    return pd.DataFrame(inputs.dense(features), given.index)
 
 
 def _lattice(points: Array, size: int) -> Array:
@@ -62,32 +72,36 @@ def gaussian(n_states: int, n_features: int, seed: int = 0) -> Array:
 
 def binary(n_states: int, n_features: int, n_active: int, seed: int = 0) -> Array:
     """Each state has `n_active` ones, at random places."""
-    shape, rng = _shape(n_states, n_features), np.random.default_rng(check.seed(seed))
+    shape = _shape(n_states, n_features)
+    rng = np.random.default_rng(check.seed(seed))
     pattern = np.arange(shape[1]) < check.whole("n_active", n_active, 1, shape[1])
     return rng.permuted(np.broadcast_to(pattern * 1.0, shape), axis=1)
 
 
-def polynomial(points: Any, degree: int) -> Array:
+def polynomial(points: ArrayLike, degree: int) -> Matrix:
     """Products of the coordinates' powers, each from 0 to `degree`."""
     x = _unit_points(points)
-    return np.asarray((x[:, None] ** _lattice(x, check.whole("degree", degree) + 1)).prod(axis=2))
+    powers = _lattice(x, check.whole("degree", degree) + 1)
+    return _labelled_like(points, (x[:, None] ** powers).prod(axis=2))
 
 
-def fourier(points: Any, order: int) -> Array:
+def fourier(points: ArrayLike, order: int) -> Matrix:
     """cos(pi c . x) for each c with entries from 0 to `order` (Konidaris et al., 2011)."""
     x = _unit_points(points)
-    return np.asarray(np.cos(np.pi * x @ _lattice(x, check.whole("order", order) + 1).T))
+    frequencies = _lattice(x, check.whole("order", order) + 1)
+    return _labelled_like(points, np.cos(np.pi * x @ frequencies.T))
 
 
-def radial(points: Any, n_centers: int, width: float | None = None) -> Array:
+def radial(points: ArrayLike, n_centers: int, width: float | None = None) -> Matrix:
     """Gaussian bumps on a lattice with `n_centers` per coordinate; as wide as its spacing."""
-    x, size = _unit_points(points), check.whole("n_centers", n_centers, 2)
+    x = _unit_points(points)
+    size = check.whole("n_centers", n_centers, 2)
     width = 1 / (size - 1) if width is None else check.real("width", width, 1e-100)
     offsets = (x[:, None] - _lattice(x, size) / (size - 1)) / width
-    return np.asarray(np.exp(-(offsets**2).sum(axis=2) / 2))
+    return _labelled_like(points, np.exp(-(offsets**2).sum(axis=2) / 2))
 
 
-def tile_coding(points: Any, n_tilings: int, n_tiles: int) -> Matrix:
+def tile_coding(points: ArrayLike, n_tilings: int, n_tiles: int) -> Matrix:
     """`n_tilings` shifted grids whose tiles are 1 / `n_tiles` wide. Sparse and binary.
 
     The shifts are 1, 3, 5, ... units in successive coordinates. Tiles with no state are dropped.
@@ -95,7 +109,8 @@ def tile_coding(points: Any, n_tilings: int, n_tiles: int) -> Matrix:
     x = _unit_points(points)
     n_tilings = _shape(len(x), check.whole("n_tilings", n_tilings, 1))[1]
     scaled = np.minimum(x, 1 - 1e-12) * check.whole("n_tiles", n_tiles, 1, 10**9)
-    columns, used = np.empty((len(x), n_tilings), np.int64), 0
+    columns = np.empty((len(x), n_tilings), np.int64)
+    used = 0
     for tiling in range(n_tilings):
         cells = np.floor(scaled + tiling * (2 * np.arange(x.shape[1]) + 1) / n_tilings % 1)
         tiles = np.zeros(len(x), np.int64)
@@ -103,7 +118,7 @@ def tile_coding(points: Any, n_tilings: int, n_tiles: int) -> Matrix:
             tiles = np.unique(tiles * (n_tiles + 1) + cell.astype(np.int64), return_inverse=True)[1]
         columns[:, tiling] = used + tiles
         used += int(tiles.max()) + 1
-    return _ones_at(columns, used)
+    return _labelled_like(points, _ones_at(columns, used))
 
 
 def inverted(n_states: int = 5) -> Array:
@@ -120,10 +135,13 @@ def dependent(n_states: int = 5) -> Array:
     return np.asarray(active / np.linalg.norm(active, axis=1, keepdims=True))
 
 
-def normalize(features: Any) -> Matrix:
+def normalize(features: MatrixLike) -> Matrix:
     """Divide by the largest row norm, as the splitting paper assumes. The span is unchanged."""
-    matrix = inputs.matrix("features", features)
+    matrix = inputs.matrix(
+        "features", features.to_numpy() if labels.is_frame(features) else features
+    )
     if matrix.ndim != 2 or 0 in matrix.shape or not (largest := abs(matrix).max()):
         raise ValueError(f"features of shape {matrix.shape} have no norm; pass a non-zero (S, K)")
     matrix = matrix / largest
-    return matrix / np.sqrt((matrix * matrix).sum(axis=1).max())
+    longest = np.sqrt((matrix * matrix).sum(axis=1).max())
+    return features / largest / longest if labels.is_frame(features) else matrix / longest

@@ -1,9 +1,8 @@
 """The field's standard problems."""
 
-from typing import Any
-
 import numpy as np
 import scipy.sparse as sp
+from numpy.typing import ArrayLike
 
 from tdlab import features
 from tdlab._evaluation.problem import Problem
@@ -12,7 +11,7 @@ from tdlab._models.mrp import MRP
 from tdlab._models.outcomes import Outcomes
 from tdlab._numerics import graphs
 from tdlab._support import checks as check
-from tdlab._support.checks import Array
+from tdlab._support.types import Array
 
 __all__ = [
     "baird", "boyan", "collision", "cycle", "garnet", "large_random_walk", "random_walk",
@@ -20,19 +19,22 @@ __all__ = [
 ]  # fmt: skip
 
 
-def _size(n_states: Any, least: int, outcomes_each: int) -> int:
+def _size(n_states: int, least: int, outcomes_each: int) -> int:
     n = check.whole("n_states", n_states, least, 2**28)
     check.memory(f"n_states={n:,}", 150 * n * outcomes_each, "use fewer states or successors")
     return n
 
 
 def _outcomes(
-    next_state: Array, probability: Any, reward: Any, terminated: Any = False
+    next_state: Array, probability: ArrayLike, reward: ArrayLike, terminated: ArrayLike = False
 ) -> Outcomes:
     """From tables with a row for each state, or each state and action."""
     rows = np.arange(len(next_state))[:, None]
     columns = np.broadcast_arrays(rows, probability, next_state, reward, terminated)
-    return Outcomes.of(len(rows), *(column.ravel() for column in columns))
+    row, probability, next_state, reward, terminated = (column.ravel() for column in columns)
+    return Outcomes.of(
+        len(rows), row, probability, next_state, reward=reward, terminated=terminated
+    )
 
 
 def _distinct(rng: np.random.Generator, rows: int, n: int, count: int) -> Array:
@@ -57,13 +59,12 @@ def garnet(
     [0, 1], and a reward drawn from U[0, 1]. If the first draw is not ergodic, one successor of
     each state is redirected along a random cycle through all states.
     """
-    n_actions, branching = (
-        check.whole("n_actions", n_actions, 1),
-        check.whole("branching", branching, 1),
-    )
+    n_actions = check.whole("n_actions", n_actions, 1)
+    branching = check.whole("branching", branching, 1)
     n = _size(n_states, 1, 4 * n_actions * branching // 3)
     check.whole("branching", branching, 1 if n_actions > 1 or n == 1 else 2, n)
-    rng, rows = np.random.default_rng(check.seed(seed)), n * n_actions
+    rng = np.random.default_rng(check.seed(seed))
+    rows = n * n_actions
 
     def ergodic() -> bool:
         offsets = np.arange(n + 1) * n_actions * branching
@@ -78,14 +79,16 @@ def garnet(
         if ergodic():
             break
         order = rng.permutation(n)
-        chosen, wanted = order * n_actions + rng.integers(n_actions, size=n), np.roll(order, -1)
+        chosen = order * n_actions + rng.integers(n_actions, size=n)
+        wanted = np.roll(order, -1)
         lacking = (successors[chosen] != wanted[:, None]).all(axis=1)
         successors[chosen[lacking], rng.integers(branching, size=lacking.sum())] = wanted[lacking]
         if ergodic():
             break
     cuts = np.sort(rng.random((rows, branching - 1)), axis=1)
     probability = np.diff(cuts, axis=1, prepend=0, append=1)
-    return MDP._of(_outcomes(successors, probability, rng.random((rows, 1))), n_actions, gamma)
+    outcomes = _outcomes(successors, probability, rng.random((rows, 1)))
+    return MDP.from_outcomes(outcomes, gamma, n_actions=n_actions)
 
 
 def random_walk(
@@ -103,7 +106,7 @@ def random_walk(
     reward = (landing >= n) + check.real("left_reward", left_reward) * (landing < 0)
     ended = (landing < 0) | (landing >= n)
     outcomes = _outcomes(landing.clip(0, n - 1), 0.5 / jump, reward, ended)
-    return MRP._of(outcomes, gamma).with_start((n - 1) // 2)
+    return MRP.from_outcomes(outcomes, gamma, start=(n - 1) // 2)
 
 
 def large_random_walk(n_groups: int = 10) -> Problem:
@@ -119,14 +122,15 @@ def boyan(n_states: int = 13) -> Problem:
         raise ValueError(f"n_states={n} does not fit hats four apart; pass 5, 9, 13, ...")
     states = np.arange(n)[:, None]
     outcomes = _outcomes((states - [1, 2]).clip(0), 0.5, np.where(states == 1, -2.0, -3.0))
-    mrp = MRP._of(outcomes.ending_at(np.array([0])), 1.0, terminal=[0]).with_start(n - 1)
+    mrp = MRP.from_outcomes(outcomes.ending_at(np.array([0])), 1.0, start=n - 1, terminal=[0])
     return Problem(mrp, np.maximum(0, 1 - np.abs(states - np.arange(n - 1, -1, -4)) / 4))
 
 
 def baird(gamma: float = 0.99) -> Problem:
     """Baird's star (1995), where off-policy TD diverges. Start from (1, 1, 1, 1, 1, 1, 10, 1)."""
     P = np.zeros((7, 2, 7))
-    P[:, 0, :6], P[:, 1, 6] = 1 / 6, 1
+    P[:, 0, :6] = 1 / 6
+    P[:, 1, 6] = 1
     behavior = np.tile([6 / 7, 1 / 7], (7, 1))
     mrp = MDP(P, np.zeros(7), gamma).with_policy(np.ones(7), behavior)
     return Problem(mrp, np.column_stack([np.diag([2.0] * 6 + [1]), [1] * 6 + [2]]))
@@ -134,10 +138,11 @@ def baird(gamma: float = 0.99) -> Problem:
 
 def collision(seed: int = 0) -> Problem:
     """The off-policy Collision task (Ghiassian and Sutton, 2021); `seed` picks its features."""
-    state, turns = np.repeat(np.arange(8), 2)[:, None], np.tile([False, True], 8)[:, None]
+    state = np.repeat(np.arange(8), 2)[:, None]
+    turns = np.tile([False, True], 8)[:, None]
     crashes = (state == 7) & ~turns
     outcomes = _outcomes(np.minimum(state + 1, 7), 1.0, crashes * 1.0, turns | crashes)
-    mdp = MDP._of(outcomes, 2, 0.9, start=[0.25] * 4 + [0] * 4)
+    mdp = MDP.from_outcomes(outcomes, 0.9, start=[0.25] * 4 + [0] * 4, n_actions=2)
     mrp = mdp.with_policy(np.zeros(8), [[1, 0]] * 4 + [[0.5, 0.5]] * 4)
     return Problem(mrp, features.binary(8, 6, 3, seed))
 
@@ -147,16 +152,19 @@ def cycle(n_states: int = 10, bias: float = 0.8, laziness: float = 0.5, gamma: f
 
     It is reversible only at a bias of 0.5. The reward is (1 + cos(2 pi s / S)) / 2.
     """
-    n, bias = _size(n_states, 2, 3), check.real("bias", bias, 0, 1)
-    moving, states = 1 - check.real("laziness", laziness, 0, 1), np.arange(n)[:, None]
+    n = _size(n_states, 2, 3)
+    bias = check.real("bias", bias, 0, 1)
+    moving = 1 - check.real("laziness", laziness, 0, 1)
+    states = np.arange(n)[:, None]
     probability = [moving * (1 - bias), laziness, moving * bias]
     reward = (1 + np.cos(2 * np.pi * states / n)) / 2
-    return MRP._of(_outcomes((states + np.arange(-1, 2)) % n, probability, reward), gamma)
+    return MRP.from_outcomes(_outcomes((states + np.arange(-1, 2)) % n, probability, reward), gamma)
 
 
 def two_clusters(n_states: int = 10, coupling: float = 0.01, gamma: float = 0.9) -> MRP:
     """Two well-mixed halves, left with probability `coupling`. The first pays 1, the second 0."""
     n = _size(n_states, 2, check.whole("n_states", n_states))
-    coupling, first = check.real("coupling", coupling, 0, 1), np.arange(n) < n // 2
+    coupling = check.real("coupling", coupling, 0, 1)
+    first = np.arange(n) < n // 2
     sizes = np.where(first, n // 2, n - n // 2)
     return MRP(np.where(first[:, None] == first, 1 - coupling, coupling) / sizes, first, gamma)

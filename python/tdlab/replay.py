@@ -1,33 +1,35 @@
 """The replay paper's analysis: V_{k+1} - V = A (V_k - V) + alpha w_k, and its lemmas."""
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import scipy.linalg
 import xarray as xr
+from numpy.typing import ArrayLike
 
 from tdlab._data.transitions import sample
 from tdlab._evaluation.aim import Aim
-from tdlab._evaluation.problem import as_problem
+from tdlab._evaluation.assumptions import require
+from tdlab._evaluation.problem import Problem, as_problem
 from tdlab._learners.prediction import ReplayTD
+from tdlab._models.mrp import MRP
 from tdlab._simulation import simulate
 from tdlab._support import checks as check
-from tdlab._support import sweeps
-from tdlab._support.checks import Array
-from tdlab._theory.assumptions import require
-from tdlab.bounds._replay import Constants, mixing_time
+from tdlab._support.grids import Grid
+from tdlab._support.types import Array, Start
+from tdlab._theory.replay_constants import Constants, mixing_time
 
 __all__ = ["Lemmas", "lemmas", "lyapunov_matrix", "noise", "system_matrix"]
 
 
-def system_matrix(problem: Any, alpha: float) -> Array:
+def system_matrix(problem: Problem | MRP, alpha: float) -> Array:
     """Eq. 6: A = I - alpha D (I - gamma P). With features, the same for the weights."""
-    matrix = as_problem(problem)._matrix(Aim())
+    matrix = as_problem(problem).update_for(Aim()).matrix
     return np.eye(len(matrix)) - check.real("alpha", alpha, 0, above=True) * matrix
 
 
-def lyapunov_matrix(problem: Any, alpha: float) -> Array:
+def lyapunov_matrix(problem: Problem | MRP, alpha: float) -> Array:
     """Eq. 8: the M with A'MA - M = -I."""
     A = system_matrix(problem, alpha)
     radius = np.abs(np.linalg.eigvals(A)).max()
@@ -45,19 +47,17 @@ class Lemmas(NamedTuple):
     second_moment: float  # 3.4: E |w_k|^2
 
 
-def _single(learner: Any) -> None:
+def _single(learner: ReplayTD) -> None:
     check.instance("learner", learner, ReplayTD, "a td.ReplayTD")
-    if sweeps.axes(learner):
+    if Grid(learner).axes:
         raise ValueError(f"the learner {learner} holds a sweep; pass one setting at a time")
 
 
-def lemmas(problem: Any, learner: ReplayTD, distance: float = 0.0) -> Lemmas:
+def lemmas(problem: Problem | MRP, learner: ReplayTD, distance: float = 0.0) -> Lemmas:
     """`distance` is d_k: 0 from a stationary start, and at most `chain.distance(k)` from any."""
     _single(learner)
-    c, d = (
-        Constants(problem, learner, None, mixing_time(problem)),
-        check.real("distance", distance, 0, 1),
-    )
+    c = Constants(problem, learner, None, mixing_time(problem))
+    d = check.real("distance", distance, 0, 1)
     n = c.n
     return Lemmas(
         c.R / c.g,
@@ -69,24 +69,28 @@ def lemmas(problem: Any, learner: ReplayTD, distance: float = 0.0) -> Lemmas:
 
 
 def noise(
-    problem: Any,
+    problem: Problem | MRP,
     learner: ReplayTD,
-    checkpoints: Any,
+    checkpoints: ArrayLike,
     *,
     runs: int = 1,
     seed: int = 0,
-    initial: Any = None,
-    start: Any = None,
+    initial: ArrayLike | None = None,
+    start: Start | None = None,
 ) -> xr.Dataset:
     """The norm of the noise w_k at these steps of `simulate`'s own runs, shaped (run, step).
 
     Eq. 11 splits "total" into "batch" (batch minus buffer) and "buffer" (buffer minus stationary).
     """
     _single(learner)
-    task, alpha, size = as_problem(problem), learner.alpha, int(learner._number("buffer_size"))
-    plain = isinstance(alpha, float) and learner.radius is None and task.features is None
+    task = as_problem(problem)
+    alpha = learner.alpha
+    size = check.whole("buffer_size", learner.buffer_size)
+    plain = (
+        isinstance(alpha, float) and alpha > 0 and learner.radius is None and task.features is None
+    )
     require(plain, "a table, a constant alpha and no projection", f"got {learner} on {task}")
-    times = np.unique(check.wholes("checkpoints", checkpoints))
+    times = np.unique(check.times("checkpoints", checkpoints, "step"))
     last = ReplayTD(alpha, size, learner.batch_size)
     result = simulate(task, last, 0, runs=runs, seed=seed, initial=initial, start=start, metrics=())
     before, batch = np.empty((2, len(times), runs, task.n_features))
@@ -98,7 +102,8 @@ def noise(
     for run in range(runs):
         log = sample(task, size + times.max(initial=0) + 1, seed=seed, run=run, start=start)
         for i, k in enumerate(times):
-            held, V = slice(k + 1, k + 1 + size), before[i, run]
+            held = slice(k + 1, k + 1 + size)
+            V = before[i, run]
             errors = (
                 log.reward[held] + log.discount[held] * V[log.next_state[held]] - V[log.state[held]]
             )

@@ -1,24 +1,41 @@
 """Step sizes that change with time or depend on the horizon. Their fields can be swept."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import ClassVar
+from typing import Any, NamedTuple, Self, cast
 
 from tdlab._support import checks as check
 from tdlab._support.sweeps import Sweep, validate
 
 __all__ = ["InverseSqrtHorizon", "Polynomial", "Schedule", "VisitCount"]
 
+_LEAST_OFFSET = 1e-100  # with the next, keeps the core's powers in range
+_LARGEST_POWER = 10
+
+
+class Decay(NamedTuple):
+    """The core's factor on a step size: (offset + count)^-power."""
+
+    offset: float = 1.0
+    power: float = 0.0
+    by_visit: bool = False
+
 
 @dataclass(frozen=True)
 class Schedule:
-    """The base of the schedules."""
+    """The base of the schedules. Multiplying one by a number or a sweep multiplies its scale."""
 
     scale: float | Sweep = 1.0
+    __array_ufunc__ = None  # so that NumPy's numbers leave the product to __rmul__
 
     def __post_init__(self) -> None:
-        validate(self, "scale", partial(check.real, low=0, above=True))
+        validate(self, "scale", partial(check.real, low=0))
+
+    def __mul__(self, factor: float | Sweep) -> Self:
+        return replace(self, scale=self.scale * factor)
+
+    __rmul__ = __mul__
 
 
 @dataclass(frozen=True)
@@ -32,31 +49,27 @@ class Polynomial(Schedule):
 
     offset: float | Sweep = 1.0
     power: float | Sweep = 1.0
-    _by_visit: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        validate(self, "offset", partial(check.real, low=1e-100))
-        validate(self, "power", partial(check.real, low=0, high=10))
+        validate(self, "offset", partial(check.real, low=_LEAST_OFFSET))
+        validate(self, "power", partial(check.real, low=0, high=_LARGEST_POWER))
 
 
 @dataclass(frozen=True)
 class VisitCount(Polynomial):
     """scale / (offset + n)^power, after n earlier updates of the state. For tables only."""
 
-    _by_visit: ClassVar[bool] = True
-
 
 BY_NAME = {kind.__name__: kind for kind in (InverseSqrtHorizon, Polynomial, VisitCount)}
 
 
-def resolve(alpha: object, horizon: int) -> tuple[float, tuple[float, float, bool]]:
-    """One setting's step size as a factor and the core's (offset, power, by visit)."""
-    constant = 1.0, 0.0, False
-    if not isinstance(alpha, Schedule):
-        return check.real("alpha", alpha), constant
-    scale = check.real("scale", alpha.scale)
-    if not isinstance(alpha, Polynomial):
-        return scale / math.sqrt(max(horizon, 1)), constant
-    offset, power = check.real("offset", alpha.offset), check.real("power", alpha.power)
-    return scale, (offset, power, alpha._by_visit) if power else constant
+def resolve(step_size: Any, horizon: int) -> tuple[float, Decay]:
+    """One setting's step size, as a factor and its decay."""
+    if not isinstance(step_size, Schedule):
+        return step_size, Decay()
+    scale = cast(float, step_size.scale)
+    if not isinstance(step_size, Polynomial):
+        return scale / math.sqrt(max(horizon, 1)), Decay()
+    offset, power = cast(tuple[float, float], (step_size.offset, step_size.power))
+    return scale, Decay(offset, power, isinstance(step_size, VisitCount)) if power else Decay()

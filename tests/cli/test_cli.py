@@ -118,3 +118,27 @@ def test_reproduce(tmp_path):
     assert pd.read_csv("out/claim-3.csv")["largest relative gap"].max() < 1e-12
     growth = pd.read_csv("out/claim-4.csv").pipe(lambda table: table.iloc[-1] / table.iloc[-3])
     assert growth["Dirichlet"] < 2 < 50 < growth["D-norm"]
+
+
+def test_a_file_can_say_a_whole_study():
+    assert main(["run", str(EXAMPLES / "study.toml"), "-o", "out"]) == 0
+    alpha = td.sweep([0.001, 0.004, 0.016, 0.064, 0.256])
+    learners = {
+        "TD": td.TD(alpha, td.sweep([0, 0.9]), average=td.Tail(10_000)),
+        "GTD": td.TDC(alpha, alpha * td.sweep([1, 4, 16], name="eta")),
+        "TreeBackup": sys.modules["more_rules"].TreeBackup(alpha, 0.9),
+    }
+    tasks = td.per_run(map(td.problems.collision, range(20)))
+    study = td.compare(tasks, learners, 20_000, metrics="rmsve", checkpoints=range(0, 20_001, 100))
+    for name, result in study.items():
+        assert td.load(f"out/{name}.nc").data.identical(result.data)
+    assert main(["inspect", str(EXAMPLES / "study.toml")]) == 0
+
+
+def test_a_file_sweeps_the_problem_and_ties_fields():
+    text = SMALL.replace('"cycle"', '"cycle"\nsweep = { gamma = [0.5, 0.9] }').replace(
+        '"TD"', '"TDC"'
+    )
+    assert run(text.replace("0.1", '[0.1, 0.2]\nbeta = "alpha / 2"')) == 0
+    found = td.load("e-results/TDC.nc").sel(gamma=0.5, alpha=0.2)
+    assert (found.learner, found.problem.mrp.gamma) == (td.TDC(0.2, 0.1), 0.5)

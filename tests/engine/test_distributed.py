@@ -3,6 +3,8 @@ import multiprocessing
 import os
 import pickle
 import signal
+import subprocess
+import sys
 import threading
 import time
 
@@ -113,3 +115,36 @@ def test_a_dask_worker_killed_midway(client):
     killer.join()
     assert killed
     assert_same(result, run(5_000_000))
+
+
+def test_a_dask_cluster_that_saves_a_study(client, tmp_path):
+    tasks = td.per_run([td.problems.collision(seed) for seed in range(5)])
+    learners = {"TD": LEARNER, "TDC": td.TDC(0.01, 0.02, average=td.Tail(99))}
+    options = {"metrics": "rmsve_time_average", "record": ["weights", "helper"]}
+    for steps in (300, 9000):
+        saving = {"executor": client, "save_to": tmp_path / "a.nc", "save_every": 0}
+        td.compare(tasks, learners, steps, **options, **saving)
+    found, expected = td.load(tmp_path / "a.nc"), td.compare(tasks, learners, 9000, **options)
+    for name in learners:
+        assert_same(found[name], expected[name])
+    assert found["TDC"].history("helper")[:, -1].equals(expected["TDC"].history("helper")[:, -1])
+
+
+def test_a_small_dask_cluster_gets_tasks_enough_for_workers_that_join(client, monkeypatch):
+    submit, tasks = client.submit, []
+    monkeypatch.setattr(client, "nthreads", lambda: {"the first worker": 1})
+    monkeypatch.setattr(client, "submit", lambda *x, **y: tasks.append(x) or submit(*x, **y))
+    td.simulate(PROBLEM, td.TD(0.1), 10, runs=64, executor=client)
+    assert len(tasks) > 24
+
+
+def test_loky_takes_a_rule_from_the_main_script():
+    code = """
+import loky, tdlab as td
+@td.rules.numba_rule
+def Counter(w, t, alpha):
+    w[0] += alpha
+with loky.ProcessPoolExecutor(1) as pool:
+    print(td.simulate(td.problems.cycle(), Counter(0.5), 8, executor=pool).weights[0, 0].item())
+"""
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "4.0\n"

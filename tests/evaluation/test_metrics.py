@@ -7,7 +7,7 @@ from numpy.linalg import matrix_power, pinv, solve
 from numpy.testing import assert_allclose
 
 import tdlab as td
-from tdlab._evaluation.metrics import NAMES
+from tdlab._evaluation.metrics import AT_WEIGHTS
 
 RNG = np.random.default_rng(0)
 N, GAMMA = 20, 0.9
@@ -60,8 +60,9 @@ class Dense:
         return {
             "msve": mu @ error**2,
             "rmsve": np.sqrt(mu @ error**2),
-            "sse": error @ error,
-            "rsse": np.linalg.norm(error),
+            "sse": error[mu > 0] @ error[mu > 0],  # only the terminal state has no mass
+            "rsse": np.linalg.norm(error[mu > 0]),
+            "max_error": np.abs(error[mu > 0]).max(),
             "rms": np.sqrt(np.mean(error[mu > 0] ** 2)),
             "weight_error": np.sum((pinv(A, 1e-10) @ A @ (w - theta)) ** 2),
             "fixed_point_error": mu @ z**2,
@@ -72,9 +73,6 @@ class Dense:
             "mspbe": mspbe,
             "rmspbe": np.sqrt(mspbe),
         }
-
-
-AT_WEIGHTS = [name for name in NAMES if name != "sse_time_average"]
 
 
 @pytest.mark.parametrize("basis", FEATURES)

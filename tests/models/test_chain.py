@@ -206,9 +206,8 @@ def test_forms_of_input(form):
 
 
 def test_labels_align_every_input():
-    mrp = td.MRP(
-        FORMS["shuffled frame"], pd.Series({"c": 3, "a": 1, "b": 2}), 1, start="a", terminal="c"
-    )
+    rewards = pd.Series({"c": 3, "a": 1, "b": 2})
+    mrp = td.MRP(FORMS["shuffled frame"], rewards, 1, start="a", terminal="c", reward_on="exit")
     assert_allclose(mrp.values, [2 + 8 / 3, 8 / 3, 0])
     assert_allclose(
         td.Problem(mrp, pd.DataFrame({"x": [3, 2, 1]}, list("cba"))).features, [[1], [2], [3]]

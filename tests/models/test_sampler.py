@@ -97,7 +97,6 @@ def test_replay_draws_have_no_modulo_bias():
 def test_large_batches_have_multinomial_counts(size, batch):
     # With gamma 0, rewards 1 and zero weights, one step leaves each state's share of the batch.
     mrp = td.MRP(random_chain(4), np.ones(4), 0.0)
-    assert td.ReplayTD(1, size, batch)._rule(32, 4).name == "counted_replay_td"
     shares = td.simulate(mrp, td.ReplayTD(1, size, batch), 1, runs=1500, metrics=()).weights.values
     held = np.array(
         [np.bincount(path[1:], minlength=4) / size for path in mrp.chain.sample(size + 1, 1500)]

@@ -76,6 +76,29 @@ def test_figures_7_2_12_6_and_12_8():
     )
 
 
+def test_the_collision_study():
+    study = example("collision_study.py")["study"]
+    assert study["GTD"].final().shape == (19, 8, 12, 50)
+    # Ghiassian and Sutton's code gives 0.326 and 0.125, on other draws of the features. Those put a
+    # standard error of 0.012 and 0.007 on each difference.
+    plain = study["TD"].final().sel(alpha=2**-5, lam=0).mean()
+    emphatic = study["Emphatic TD"].final().sel(alpha=2**-8, lam=0).mean()
+    assert plain == pytest.approx(0.326, abs=4 * 0.012)
+    assert emphatic == pytest.approx(0.125, abs=4 * 0.007)
+    assert study.sel(lam=0).difference("Emphatic TD", "TD").high < 0
+
+
+def test_extrapolation_cancels_the_tail_averages_bias():
+    names = example("tail_averaging.py")
+    small, large = names["result"].final().mean("run").values
+    assert 3 < large / small < 5
+    assert names["errors"][-1] < small / 10
+
+
+def test_the_further_rules_learn():
+    assert (example("more_rules.py")["study"].summary()["mean"] < 0.4).all()
+
+
 def test_bairds_divergence():
     curves = {
         name: result["rmspbe"].mean("run")

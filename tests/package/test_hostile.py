@@ -1,7 +1,8 @@
-"""Whatever goes into the public API, out comes a result or a ValueError or TypeError."""
+"""Whatever goes into the public API, out comes a result or an error in tdlab's own words."""
 
-import contextlib
 import inspect
+import traceback
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -81,6 +82,11 @@ CALLS = {
     "error": (PROBLEM.error, ("msve", [1, 2]), repr),
     "mean_update": (PROBLEM.mean_update, ([1, 2],), repr),
     "simulate": (td.simulate, (PROBLEM, td.TD(0.1), 20), lambda result: result.summary()),
+    "compare": (td.compare, (PROBLEM, {"TD": td.TD(0.1)}, 20), lambda study: study.summary()),
+    "per_run": (td.per_run, ([MRP, MRP],), simulate),
+    "sweep": (td.sweep, ([0.1, 0.2],), lambda values: td.simulate(MRP, td.TD(values / 2), 20)),
+    "tail": (td.Tail, (5,), lambda tail: td.simulate(MRP, td.TD(0.1, average=tail), 20)),
+    "best": (td.simulate(MRP, td.TD(td.sweep([0.1, 0.2])), 20).best, (), repr),
     "sample": (td.sample, (MRP, 20), len),
     "transitions": (
         td.Transitions,
@@ -114,11 +120,22 @@ def test_hostile_arguments(name, data, value):
     function, sound, use = CALLS[name]
     signature = inspect.signature(function)
     arguments = signature.bind(*sound).arguments
-    arguments[data.draw(st.sampled_from([p for p in signature.parameters if p != "save_to"]))] = (
-        value
-    )
-    with contextlib.suppress(ValueError, TypeError):
+    arguments[
+        data.draw(
+            st.sampled_from([p for p in signature.parameters if p not in ("save_to", "arguments")])
+        )
+    ] = value
+    try:
         use(function(**arguments))
+    except (ValueError, TypeError) as error:
+        if not is_tdlabs_own(error):
+            raise
+
+
+def is_tdlabs_own(error):
+    """Whether a `raise` in the package made it, and not NumPy or an operator there."""
+    last = traceback.extract_tb(error.__traceback__)[-1]
+    return Path(td.__file__).parent in Path(last.filename).parents and last.line.startswith("raise")
 
 
 @pytest.mark.parametrize("name", CALLS)

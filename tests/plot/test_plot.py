@@ -1,3 +1,4 @@
+import matplotlib.pyplot as plt
 import numpy as np
 import pytest
 from matplotlib.figure import Figure
@@ -81,7 +82,10 @@ def grid():
 def test_sensitivity(grid, ax):
     td.plot.sensitivity(grid, "alpha", ax=ax)
     means = grid["msve"].mean("run")[..., -1]
-    assert_allclose(line(ax, "lam=0.5 (diverged)").get_ydata(), [means[1, 1], means[0, 1], np.nan])
+    *stable, unstable = line(ax, "lam=0.5").get_ydata()
+    assert_allclose(stable, [means[1, 1], means[0, 1]])
+    assert means[:2].max() < ax.get_ylim()[1] < min(10 * means[:2].max(), unstable)
+    assert [list(x.get_xdata()) for x in ax.lines if x.get_marker() == "^"] == [[30], [30]]
 
 
 def test_heat_map(grid, ax):
@@ -103,3 +107,77 @@ def test_the_splittings_field(ax):
     )
     with pytest.raises(ValueError, match="exactly 2"):
         td.plot.splitting_field(MRP, ax=ax)
+
+
+@pytest.fixture(autouse=True)
+def _no_windows():
+    plt.switch_backend("agg")
+    yield
+    plt.close("all")
+
+
+@pytest.fixture(scope="module")
+def study():
+    alpha = td.sweep(2.0 ** np.arange(-12, 1))
+    learners = {
+        "TD": td.TD(alpha, td.sweep([0, 0.3, 0.6, 0.9, 1])),
+        "GTD": td.TDC(alpha, alpha * td.sweep([1, 4], name="eta")),
+        "LSTD": td.LSTD(),
+    }
+    return td.compare(td.problems.collision(), learners, 500, runs=3, metrics="rmsve")
+
+
+@pytest.mark.parametrize("draw", [td.plot.learning_curves, td.plot.sensitivity])
+@pytest.mark.parametrize("name", ["TD", "GTD", None])
+def test_unstable_settings_set_no_scale_and_the_legend_covers_nothing(study, name, draw):
+    assert study["TD"].final().where(np.isfinite).max() > 1e20
+    ax = draw(study[name] if name else study)
+    ax.figure.draw_without_rendering()
+    assert 0.001 < ax.get_ylim()[0] < ax.get_ylim()[1] < 20
+    for legend in filter(None, [*ax.figure.legends, ax.get_legend()]):
+        assert not any(legend.get_window_extent().overlaps(x.bbox) for x in ax.figure.axes)
+
+
+def test_many_values_get_a_colour_bar_and_a_second_field_panels(study):
+    *panels, bar = td.plot.learning_curves(study["TD"]).figure.axes
+    assert [panel.get_title()[2:] for panel in panels] == ["0", "0.3", "0.6", "0.9", "1"]
+    assert bar.get_ylabel().startswith("step size")
+
+
+def test_two_small_fields_take_colour_and_line_style(grid, ax):
+    curves = td.plot.learning_curves(grid, ax=ax, lw=3).lines[:6]
+    assert len({(x.get_color(), x.get_linestyle()) for x in curves}) == 6
+    assert len({x.get_color() for x in curves}) == 3
+    assert {x.get_linewidth() for x in curves} == {3}
+
+
+def test_a_comparison_shows_each_learner_at_its_best_other_settings(study, ax):
+    td.plot.sensitivity(study, "alpha", over="mean", ax=ax)
+    areas = study["GTD"].auc().mean("run")
+    expected = areas.sel(eta=areas.min("alpha").idxmin())
+    shown = expected < ax.get_ylim()[1]
+    assert_allclose(line(ax, "GTD").get_ydata()[shown], expected[shown])
+    assert_allclose(line(ax, "LSTD").get_ydata(), study["LSTD"].auc().mean())
+    maps = [x.images[0] for x in td.plot.heat_map(study, cmap="magma").figure.axes if x.images]
+    assert [x.norm.vmax < 20 for x in maps] == [True, True]
+
+
+def test_when_all_are_unstable_they_set_the_scale(ax):
+    result = td.simulate(td.problems.baird(), td.TD(0.01), 9000, runs=2, initial=1)
+    assert td.plot.learning_curves(result, ax=ax).get_ylim()[1] > result.final().mean() > 1e9
+
+
+def test_exact_curves_take_their_settings_colour_and_skip_those_with_none():
+    result = td.simulate(MRP, td.TD(td.sweep([0.1, 0.01]), td.sweep([0, 0.5])), 100, runs=2)
+    plain, traced = td.plot.learning_curves(result, exact=True).figure.axes
+    assert [x.get_color() for x in plain.lines] == ["C0", "C1", "C0", "C1"]
+    assert len(traced.lines) == 2
+    with pytest.raises(td.AssumptionError, match="TD"):
+        td.plot.learning_curves(result.sel(lam=0.5), exact=True)
+
+
+def test_a_ready_bound_for_another_learner_is_refused(ax):
+    bound = td.bounds.d_norm(MRP, td.TD(0.1, radius=20), 100)
+    result = td.simulate(MRP, td.MeanAdjustedTD(0.1, 20), 100, metrics="fixed_point_error")
+    with pytest.raises(td.AssumptionError, match="worked out for"):
+        td.plot.learning_curves(result, bound=bound, ax=ax)

@@ -1,6 +1,4 @@
 import errno
-import hashlib
-import itertools
 import json
 import random
 import subprocess
@@ -16,8 +14,8 @@ from test_conformance import LEARNERS, TASKS, vary
 
 import tdlab as td
 from helpers import DATA, assert_same
-from tdlab._engine import batches, job
-from tdlab._results import files
+from tdlab._engine.job import Job
+from tdlab._results import netcdf
 
 MRP = td.problems.cycle(6)
 
@@ -49,7 +47,7 @@ def test_labels_large_seeds_logs_and_plain_xarray(tmp_path):
         xr.testing.assert_identical(td.load(tmp_path / "a.nc").values, result.values)
     with xr.open_dataset(tmp_path / "a.nc") as plain:
         xr.testing.assert_equal(plain["msve"], simulated["msve"])
-        assert json.loads(plain.attrs["settings"])["gamma"] == 0.9
+        assert json.loads(plain.attrs["settings"])["tasks"][0][0]["gamma"] == 0.9
 
 
 @pytest.mark.parametrize("name", ["format_1_table.nc", "format_1_replay.nc"])
@@ -62,19 +60,58 @@ def test_files_of_format_1_open_and_resume(name):
     assert_allclose(old.resume(**horizon).weights, again.weights, rtol=1e-11)
 
 
-def test_record_layouts_are_those_of_format_1(isa):
-    """If this fails, old files cannot resume: raise the format version and write a migration."""
-    layouts = []
-    for row, task, lanes, traced, extras in itertools.product(
-        LEARNERS[:15], ["tabular", "dense13", "tiles"], *[[False, True]] * 3
-    ):
-        basis, mrp = TASKS[task].problem._basis, TASKS[task].mrp
-        name, sizes = vary(row.learner, lam=0.5)._rule(10**6, basis.n_features)
-        variant = batches.Variant(
-            name, (1, 0, False), sizes, lanes and name != "lstd", traced, extras, False
-        )
-        layouts.append(variant.kernel(mrp._source(mrp._law(0), "markov"), basis, None).fields)
-    assert hashlib.sha256(json.dumps(layouts).encode()).hexdigest()[:16] == "6e9ed61416e4c30a"
+EVERY_RULE = {"time", "episodes", "state", "generator", "weights", "setting"}
+TRACED = {"trace", "last_discount", "weights_sum"}
+SAVED_STATE = {
+    "td": TRACED,
+    "replacing": TRACED,
+    "true-online": TRACED | {"old_value"},
+    "5-step": {"weights_sum", "recent", "n_pending"},
+    "gtd2": TRACED | {"helper"},
+    "tdrc": TRACED | {"helper"},
+    "emphatic": TRACED | {"inherited_follow_on"},
+    "lstd": {"a_columns", "b", "trace", "last_discount"},
+    "differential": {"weights_sum", "reward_rate"},
+    "mean-adjusted": {"weights_sum", "reward_total", "reward_lost", "reward_count"},
+    "replay": {"weights_sum", "ring", "batch_generator"},
+    "numba": {"memory"},
+}
+
+
+def saved_state(result, path):
+    result.save(path)
+    data = xr.load_dataset(path)
+    return {x.removeprefix("state0."): data[x].values for x in data.variables if "state0." in x}
+
+
+@pytest.mark.parametrize("task", ["tabular", "dense-binary-episodic", "tiles"])
+@pytest.mark.parametrize(
+    "row", [x for x in LEARNERS if x.name in SAVED_STATE], ids=lambda x: x.name
+)
+def test_each_rule_saves_the_same_named_arrays_on_every_layout(row, task, tmp_path):
+    """To change one, raise the rule's `Spec.version` and migrate the files that have the old."""
+    task = TASKS["tiles" if TASKS[task].traits & set(row.refuses) else task]
+    result = task.simulate(vary(row.learner, lam=0.5, average=True))
+    assert set(saved_state(result, tmp_path / "a.nc")) == EVERY_RULE | SAVED_STATE[row.name]
+
+
+def test_the_saved_arrays_mean_what_they_are_called(tmp_path):
+    state = saved_state(td.simulate(MRP, td.TD(0.1, 0.8, average=True), 3000), tmp_path / "a.nc")
+    steps = state["time"].item()
+    assert 1500 <= steps <= 3000
+    log = td.sample(MRP, steps)
+    w, z, total = np.zeros((3, 6))
+    for s, r, t in zip(log.state, log.reward, log.next_state, strict=True):
+        total += w
+        z = 0.9 * 0.8 * z + np.eye(6)[s]
+        w += 0.1 * (r + 0.9 * w[t] - w[s]) * z
+    found = [state[name][0, 0] for name in ("weights", "trace", "weights_sum")]
+    assert_allclose(found, [w, z, total], rtol=1e-10, atol=1e-15)
+    assert state["state"].item() == log.next_state[-1]
+
+    ring = saved_state(td.simulate(MRP, td.ReplayTD(0.1, 9, 2), 54), tmp_path / "a.nc")["ring"][0]
+    next_state = xr.load_dataset(tmp_path / "a.nc")["task.model_next_state"].values
+    assert next_state[ring].tolist() == td.sample(MRP, 63).next_state[-9:].tolist()
 
 
 def test_the_same_call_carries_on_and_no_other_does(tmp_path):
@@ -126,7 +163,7 @@ def test_a_process_killed_at_random_moments_ends_with_the_same_bits(tmp_path):
 
 
 def test_ctrl_c_saves_what_was_done(tmp_path, monkeypatch):
-    advance, stops = job.Job.advance, []
+    advance, stops = Job.advance, []
 
     def interrupted(job, before, stop, run):
         if len(stops) == 2:
@@ -135,7 +172,7 @@ def test_ctrl_c_saves_what_was_done(tmp_path, monkeypatch):
         return advance(job, before, stop, run)
 
     with monkeypatch.context() as patch:
-        patch.setattr(job.Job, "advance", interrupted)
+        patch.setattr(Job, "advance", interrupted)
         with pytest.raises(KeyboardInterrupt):
             td.simulate(MRP, td.TD(0.1), 10**6, save_to=tmp_path / "a.nc")
     part = td.load(tmp_path / "a.nc")
@@ -152,17 +189,18 @@ def saved(tmp_path):
 def rewrite(path, change, *, forge=False):
     data = xr.load_dataset(path)
     change(data)
-    if forge:
-        data.attrs["checksum"] = files._checksum(data)
     data.to_netcdf(path)
+    if forge:
+        data.attrs["checksum"] = netcdf.read(path)[0].checksum()
+        data.to_netcdf(path)
 
 
 DAMAGE = {
     "truncated": lambda path: path.write_bytes(path.read_bytes()[:5000]),
     "not a tdlab result file": lambda path: path.write_text("my notes"),
     "netCDF file but not": lambda path: xr.Dataset({"x": 1}).to_netcdf(path),
-    "newer": lambda path: rewrite(path, lambda data: data.attrs.update(tdlab_format_version=2)),
-    "checksum": lambda path: rewrite(path, lambda data: data["learner_state_0"].values.fill(255)),
+    "newer": lambda path: rewrite(path, lambda data: data.attrs.update(tdlab_format_version=3)),
+    "checksum": lambda path: rewrite(path, lambda data: data["state0.weights"].values.fill(255)),
 }
 
 
@@ -180,28 +218,35 @@ def test_unsound_files_are_refused_and_left_alone(cause, saved):
 @pytest.mark.parametrize(
     ("variable", "value"),
     [
-        ("learner_state_0", 255),
-        ("learner_state_0", 2),
-        ("learner_state_0", 0),
-        ("model_next_state", 99),
-        ("model_offsets", 7),
-        ("model_probability", np.nan),
+        ("state0.ring", 255),
+        ("state0.state", 6),
+        ("state0.time", 2**63),
+        ("state0.time", 5000),
+        ("task.model_next_state", 99),
+        ("task.model_offsets", 7),
+        ("task.model_probability", np.nan),
     ],
 )
 def test_contents_are_checked_even_under_a_right_checksum(variable, value, saved):
     rewrite(saved, lambda data: data[variable].values.fill(value), forge=True)
-    with pytest.raises(ValueError, match=r"damaged|not a sound"):
+    with pytest.raises(ValueError, match=r"damaged|not a sound|does not fit"):
         td.load(saved).resume(99)
 
 
-def test_saved_sizes_must_be_the_learners(saved):
-    def shrink(data):
-        data.attrs["settings"] = data.attrs["settings"].replace(
-            '"sizes": [9, 2]', '"sizes": [0, 0]'
-        )
+@pytest.mark.parametrize(
+    ("old", "new", "cause"),
+    [
+        ('"buffer_size": 9', '"buffer_size": 4', "does not fit"),
+        ('ions": [1]', 'ions": [7]', "version 7"),
+    ],
+)
+def test_a_state_that_cannot_be_carried_on_still_opens(old, new, cause, saved):
+    def edit(data):
+        data.attrs["settings"] = data.attrs["settings"].replace(old, new)
 
-    rewrite(saved, shrink, forge=True)
-    with pytest.raises(ValueError, match="does not fit"):
+    rewrite(saved, edit, forge=True)
+    assert td.load(saved).summary().equals(td.simulate(MRP, td.ReplayTD(0.1, 9, 2), 50).summary())
+    with pytest.raises(ValueError, match=cause):
         td.load(saved).resume(99)
 
 

@@ -1,12 +1,18 @@
 """What is particular to users' rules. They also pass test_conformance.py."""
 
 import dataclasses
+import importlib
+import random
+import sys
+import types
 
 import numba
+import numpy as np
 import pytest
+from numpy.testing import assert_allclose
 
 import tdlab as td
-from helpers import assert_same
+from helpers import assert_same, assert_within_standard_errors
 from plugins import ClippedTD, MyTD
 from tdlab.rules import CustomRule, add, dot, numba_rule
 
@@ -73,3 +79,140 @@ def test_a_rule_with_an_edited_helper_is_another_experiment(tmp_path):
         td.simulate(MRP, rule(1.0), 5, save_to=tmp_path / "a.nc")
     with pytest.raises(ValueError, match="another experiment"):
         td.simulate(MRP, rule(2.0), 5, save_to=tmp_path / "a.nc")
+
+
+SCRIPT = """
+import numba, tdlab as td, config, helpers_of_mine
+x = {x}
+@td.rules.numba_rule
+def Rule(w, t, alpha):
+    td.rules.add(w, alpha * config.GAIN * helpers_of_mine.f(below(t.reward)), t.x)
+@numba.njit
+def below(reward):
+    return reward + {below}
+"""
+
+
+def test_a_rule_is_identified_by_what_numba_compiles(tmp_path, monkeypatch):
+    def run(x=0, below=1, gain=1.0, helper=1):
+        config, helpers = types.ModuleType("config"), types.ModuleType("helpers_of_mine")
+        config.GAIN, config.UNUSED = gain, x
+        exec(f"import numba\nf = numba.njit(lambda reward: reward * {helper})", vars(helpers))
+        monkeypatch.setitem(sys.modules, "config", config)
+        monkeypatch.setitem(sys.modules, "helpers_of_mine", helpers)
+        exec("\n" * x + SCRIPT.format(x=x, below=below), names := {"__name__": "script"})
+        return td.simulate(MRP, names["Rule"](0.1), 5 + x, save_to=tmp_path / "a.nc")
+
+    run()
+    for edit in {"below": 2}, {"gain": 2.0}, {"helper": 2}:
+        with pytest.raises(ValueError, match="another experiment"):
+            run(**edit)
+    assert run(x=3).steps == 8
+
+
+GAIN = 1.0
+
+
+@numba.njit
+def gained(x):
+    return GAIN * x
+
+
+def test_a_global_that_changes_while_python_runs(monkeypatch):
+    rule = numba_rule(lambda w, t, alpha: add(w, gained(alpha), t.x))(1.0)
+    first = td.simulate(MRP, rule, 5)
+    monkeypatch.setitem(globals(), "GAIN", 3.0)
+    assert td.simulate(MRP, rule, 5).weights.sum() == 3 * first.weights.sum() == 15
+    with pytest.raises(ValueError, match="has changed"):
+        first.resume(9)
+
+
+def test_an_edited_c_rule_is_another_experiment(tmp_path, monkeypatch):
+    td.simulate(MRP, ClippedTD(0.1), 50, save_to=tmp_path / "a.nc")
+    assert td.simulate(MRP, ClippedTD(0.1), 60, save_to=tmp_path / "a.nc").steps == 60
+    other = numba_rule(lambda w, t, alpha, clip: add(w, alpha, t.x))
+    monkeypatch.setattr(ClippedTD, "kernel", other._plugin.capsule(td.Problem(MRP).basis))
+    with pytest.raises(ValueError, match="what the rule computes"):
+        td.simulate(MRP, ClippedTD(0.1), 60, save_to=tmp_path / "a.nc")
+
+
+@numba_rule
+def Noisy(w, t, alpha):
+    w[0] += np.random.normal()  # noqa: NPY002
+    w[1] += random.random()
+    w[2] = np.random.randint(3)  # noqa: NPY002
+
+
+def test_random_numbers_are_keyed_by_seed_and_run_and_survive_a_resume(tmp_path):
+    whole = td.simulate(MRP, Noisy(0.1), 601, runs=400, threads=1)
+    td.simulate(MRP, Noisy(0.1), 7, runs=400, threads=3).save(tmp_path / "a.nc")
+    assert_same(td.load(tmp_path / "a.nc").resume(601), whole)
+    sums = whole.weights.values[:, :2] - [0, 601 / 2]
+    assert_within_standard_errors(sums, 0)
+    assert_within_standard_errors(sums**2, [601, 601 / 12])
+    assert_within_standard_errors(sums[:, 0] * sums[:, 1], 0)
+    other = td.simulate(MRP, Noisy(0.1), 601, runs=400, seed=1).weights.values[:, 0]
+    assert len({*other, *sums[:, 0]}) == 800
+
+
+def test_a_rule_that_would_learn_nothing_is_refused():
+    def rebinds(w, t, alpha):
+        w = w + alpha
+
+    def rebinds_its_trace(w, t, z, alpha):
+        z = 0.9 * z
+        w += z
+
+    for step, cause in (
+        (rebinds, "assigns to w"),
+        (rebinds_its_trace, "assigns to z"),
+        (lambda w, t, alpha: w + alpha, "returns an array"),
+    ):
+        with pytest.raises(td.RuleError, match=cause):
+            td.simulate(MRP, numba_rule(step)(0.1), 5)
+
+
+@numba_rule(sizes={"seen": 2})
+def Watcher(w, t, seen, alpha):
+    seen[0] = t.target_probability
+    seen[1] = t.behavior_probability
+
+
+def test_a_rule_sees_both_policies_probabilities(tmp_path):
+    coin = td.MDP(np.ones((1, 2, 1)), [[0, 1]], 0.5).with_policy([[0.1, 0.9]], [[0.75, 0.25]])
+    options = {"record": "seen", "checkpoints": range(1, 41)}
+    td.simulate(coin, Watcher(0.1), 40, **options).save(tmp_path / "a.nc")
+    seen = td.load(tmp_path / "a.nc").resume(80, checkpoints=range(81)).history("seen")[0]
+    log = td.sample(coin, 80)
+    assert_allclose(seen, np.where(log.reward[:, None], [0.9, 0.25], [0.1, 0.75]))
+    assert td.fit(log, Watcher(0.1)).steps == 80
+    with pytest.raises(ValueError, match="behavior_probability column"):
+        td.fit(td.Transitions([0], [1], [0], gamma=0.5), Watcher(0.1))
+
+
+def test_the_example_rules_match_their_formulas():
+    problem, lam = td.problems.collision(), 0.8
+    log, features = td.sample(problem, 500), problem.features
+    w = {name: np.zeros(6) for name in ("VTrace", "TreeBackup", "HTD", "AdagradTD")}
+    v_trace, tree, z, plain, h, squares = np.zeros((6, 6))
+    for i in range(500):
+        x, drop = (
+            features[log.state[i]],
+            features[log.state[i]] - log.discount[i] * features[log.next_state[i]],
+        )
+        rho, delta = log.ratio[i], {name: log.reward[i] - drop @ w[name] for name in w}
+        v_trace, tree, z, plain = v_trace + x, tree + x, rho * (z + x), plain + x
+        w["VTrace"] += 0.02 * rho * delta["VTrace"] * v_trace
+        w["TreeBackup"] += 0.02 * rho * delta["TreeBackup"] * tree
+        w["HTD"] += 0.02 * (delta["HTD"] * z + drop * ((z - plain) @ h))
+        h += 0.01 * (delta["HTD"] * z - drop * (plain @ h))
+        squares += (update := rho * delta["AdagradTD"] * x) ** 2
+        w["AdagradTD"] += 0.02 * update / (np.sqrt(squares) + 1e-8)
+        decay = lam * log.discount[i]
+        v_trace, tree = decay * min(rho, 1) * v_trace, decay * (rho > 0) * tree
+        z, plain = decay * z, decay * plain
+    rules = importlib.import_module("more_rules")
+    fields = {"HTD": (0.01, lam), "AdagradTD": ()}
+    for name, expected in w.items():
+        learner = getattr(rules, name)(0.02, *fields.get(name, [lam]))
+        assert_allclose(td.simulate(problem, learner, 500).weights[0], expected, atol=1e-10)

@@ -158,3 +158,29 @@ def test_rates_of_very_different_sizes(name, average, monkeypatch):
 def test_a_floor_too_slow_to_find_is_not_called_divergence():
     with pytest.raises(td.AccuracyError, match="learning_curve"):
         error_floor(SLOW["a rare state"][0], td.TD(0.1))
+
+
+@pytest.mark.parametrize("coupling", [1e-2, 1e-3, 1e-4])
+def test_the_replay_floor_is_near_the_truth_or_refuses(coupling):
+    mrp, given = td.problems.two_clusters(coupling=coupling), 0
+    for alpha, size in itertools.product([0.002, 0.1, 1], [10, 1000, 200_000]):
+        try:
+            floor = error_floor(mrp, learner := td.ReplayTD(alpha, size, 16))
+        except td.AccuracyError:
+            continue
+        given += 1
+        errors = td.simulate(mrp, learner, 300_000, runs=60, initial=mrp.values).final()
+        # A quarter, and four standard errors.
+        assert abs(errors.mean() - floor) < 0.25 * floor + 4 * errors.std() / 60**0.5
+    assert 0 < given < 9
+    with pytest.raises(td.AccuracyError, match="outside its range"):
+        error_floor(mrp, td.ReplayTD(0.1, 100, 64))
+
+
+def test_episodes_are_never_read_as_steps():
+    walk, learner = td.problems.random_walk(), td.TD(0.1)
+    curve = td.simulate(walk, learner, episodes=9)["msve"].mean("run")
+    with pytest.raises(ValueError, match="counts episodes"):
+        learning_curve(walk, learner, curve.episode)
+    with pytest.raises(ValueError, match="counts episodes"):
+        td.simulate(walk, learner, 99, checkpoints=curve.episode)

@@ -275,3 +275,29 @@ def test_the_least_amount_for_a_target():
         assert (getattr(errors, "total", errors) <= 1e-4).values.tolist() == [False, True]
     with pytest.raises(ValueError, match="no steps reaches"):
         bounds.least("steps", 1e-3, bounds.replay_final, GOOD, LEARNER)
+
+
+SHIFTED = td.Problem(td.MRP(np.full((4, 4), 0.25), np.ones(4), 0.9), [[1], [-1], [1], [-1]])
+ON_TD = [
+    bounds.projected_td,
+    bounds.d_norm,
+    bounds.dirichlet,
+    bounds.bhandari_constant,
+    bounds.bhandari_decaying,
+]
+ON_REPLAY = [bounds.replay_average, bounds.replay_final, bounds.replay_direct]
+
+
+@pytest.mark.parametrize("bound", [*ON_TD, *ON_REPLAY, bounds.mean_adjusted])
+def test_every_bound_refuses_the_learners_that_it_is_not_about(bound):
+    others = [
+        td.TDC(0.1, 0.1, radius=20),
+        td.EmphaticTD(0.1, radius=20),
+        td.TD(0.1, radius=20, average=td.Tail(5)),
+        td.ReplayTD(0.1, 99, 9, average=td.Tail(5)),
+    ]
+    others += [td.MeanAdjustedTD(0.1, 20)] * (bound is not bounds.mean_adjusted)
+    others += [td.TD(0.1, radius=20)] * (bound not in ON_TD)
+    for learner in others:
+        with pytest.raises(td.AssumptionError, match=r"the learner is|tail average"):
+            bound(SHIFTED.mrp if bound in ON_REPLAY else SHIFTED, learner, 100)

@@ -7,38 +7,50 @@ namespace tdlab::TDLAB_TARGET {
 
 extern const Target target;
 
+template <class Learner>
+TDLAB_INLINE void change(const Setup& setup, const Cursor& cursor, auto how) {
+  Learner learner{};
+  learner.template transfer<Pass::load>(setup, cursor);
+  how(learner);
+  learner.template transfer<Pass::save>(setup, cursor);
+}
+
 // The entry points that do not depend on how steps are looped over.
-template <class Learner, class Rule>
+template <class Learner>
 Kernel kernel_of(const Setup& setup) {
+  using Rule = decltype(Learner::rule);
+  using Memory = decltype(Learner::memory);
   Kernel kernel{};
   kernel.describe = [](const Setup& setup, Layout& layout) {
     Learner{}.template transfer<Pass::describe>(setup, {}, &layout);
   };
   kernel.start = [](const Setup& setup, const Cursor& cursor) {
-    Learner learner{};
-    learner.template transfer<Pass::load>(setup, cursor);
-    learner.memory.start();
-    if constexpr (requires { learner.rule.start(0); }) learner.rule.start(cursor.position->key);
-    learner.template transfer<Pass::save>(setup, cursor);
+    change<Learner>(setup, cursor, [&](Learner& learner) {
+      learner.memory.start();
+      const Position& position = *cursor.position;
+      if constexpr (requires { learner.rule.start(position); }) learner.rule.start(position);
+    });
   };
-  if constexpr (requires { Rule::warmup(setup); }) {
-    kernel.warmup = Rule::warmup(setup);
-    kernel.observe = [](const Setup& setup, const Cursor& cursor, i64 n) {
-      Learner learner{};
-      learner.template transfer<Pass::load>(setup, cursor);
-      for (i64 t = 0; t < n; ++t) learner.rule.observe(cursor.items[t]);
-      learner.template transfer<Pass::save>(setup, cursor);
+  if constexpr (Memory::kLags) {
+    kernel.settle = [](const Setup& setup, const Cursor& cursor) {
+      change<Learner>(setup, cursor, [](Learner& learner) { learner.memory.settle(); });
     };
   }
-  kernel.estimate = [](const Setup& setup, const Cursor& cursor, double* space) {
+  if constexpr (requires(Rule rule) { rule.observe(0); }) {
+    kernel.observe = [](const Setup& setup, const Cursor& cursor, i64 n) {
+      change<Learner>(setup, cursor, [&](Learner& learner) {
+        for (i64 t = 0; t < n; ++t) learner.rule.observe(cursor.items[t]);
+      });
+    };
+  }
+  kernel.estimate = [](const Setup& setup, const Cursor& cursor, [[maybe_unused]] double* space) {
     Learner learner;
     learner.template transfer<Pass::load>(setup, cursor);
-    i64 steps = cursor.position->time;
-    if constexpr (requires { Rule::warmup(setup); }) steps -= Rule::warmup(setup);
-    Estimate estimate{learner.memory.estimate(setup.average ? double(steps) : 0, space), {}};
-    if constexpr (requires { learner.rule.reward_rate(); }) {
-      store(estimate.reward_rate, learner.rule.reward_rate());
+    Estimate estimate{Memory::kInPlace ? cursor.weights : space, {}};
+    if constexpr (!Memory::kInPlace) {
+      learner.memory.write_estimate(double(cursor.position->time - setup.warmup), space);
     }
+    learner.write_rate(estimate.reward_rate);
     return estimate;
   };
   const Matrix& features = setup.features;
@@ -48,7 +60,8 @@ Kernel kernel_of(const Setup& setup) {
                     : 1 + double(features.offsets[features.n_rows]) / double(features.n_rows);
   if constexpr (requires { Rule::cost(setup); }) kernel.cost *= Rule::cost(setup);
   kernel.estimate_cost = 1;
-  kernel.in_place = decltype(Learner::memory)::kInPlace;
+  kernel.together = 1;
+  kernel.in_place = Memory::kInPlace;
   return kernel;
 }
 

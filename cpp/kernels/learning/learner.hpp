@@ -43,6 +43,11 @@ class Outcomes {
   const double discount_;
 };
 
+// What the schedules multiply a step's two step sizes by.
+struct Pace {
+  double first = 1, second = 1;
+};
+
 template <class Real, class Rule, class Memory>
 struct Learner {
   Real alpha;
@@ -50,7 +55,7 @@ struct Learner {
   Rule rule;
 
   TDLAB_INLINE void fields(auto& field, const Setup& setup) {
-    field.value("alpha", alpha);
+    field.setting("alpha", alpha);
     memory.fields(field, setup);
     rule.fields(field, setup);
   }
@@ -62,7 +67,7 @@ struct Learner {
   }
 
   // What the update needs from the old weights: the TD error, unless the rule asks for more.
-  TDLAB_INLINE auto read(const auto& t) {
+  TDLAB_INLINE auto read(const auto& t) const {
     if constexpr (requires { rule.read(memory, t); }) {
       return rule.read(memory, t);
     } else {
@@ -70,14 +75,26 @@ struct Learner {
     }
   }
 
-  TDLAB_INLINE void update(const auto& t, const auto& seen, double decay, const auto& outcomes) {
+  TDLAB_INLINE void update(const auto& t, const auto& seen, Pace pace, const auto& outcomes) {
+    if constexpr (requires { rule.pace; }) rule.pace = pace.second;
     memory.begin_step();
-    rule.update(memory, t, seen, alpha * decay, outcomes);
+    rule.update(memory, t, seen, alpha * pace.first, outcomes);
     memory.end_step();
   }
 
-  TDLAB_INLINE void step(const auto& t, double decay, const auto& outcomes) {
-    update(t, read(t), decay, outcomes);
+  TDLAB_INLINE void step(const auto& t, Pace pace, const auto& outcomes) {
+    update(t, read(t), pace, outcomes);
+  }
+
+  TDLAB_INLINE void write_rate(double* rates) const {
+    if constexpr (requires { rule.reward_rate(); }) store(rates, rule.reward_rate());
+  }
+
+  // Puts the estimate before step t of a stretch on the cursor's tape.
+  TDLAB_INLINE void write_to_tape(const Setup& setup, const Cursor& cursor, i64 t) const {
+    double* entry = cursor.tape + t * cursor.tape_stride;
+    memory.write_estimate(double(cursor.position->time - setup.warmup + t), entry);
+    write_rate(entry + cursor.tape_stride - kLanes);
   }
 };
 
@@ -85,7 +102,7 @@ struct Learner {
 // updates, and transitions are looked up well ahead, which keeps their cache misses out of it.
 template <class Learner, bool kPlain, int... r>
 TDLAB_INLINE void steps_in_phases(Learner (&learners)[sizeof...(r)],
-                                  const Outcomes<kPlain>& outcomes, const u32* ids, auto decay,
+                                  const Outcomes<kPlain>& outcomes, const u32* ids, auto prepare,
                                   i64 n) {
   constexpr i64 kAhead = 32;
   decltype(outcomes.look_up(learners->memory, 0)) ahead[kAhead][sizeof...(r)];
@@ -96,10 +113,11 @@ TDLAB_INLINE void steps_in_phases(Learner (&learners)[sizeof...(r)],
        ...);
     }
     for (i64 t = 0; t < length; ++t) {
+      const Pace paces[] = {prepare(learners[r], r, first + t)...};
       const decltype(outcomes.complete(**ahead)) now[] = {outcomes.complete(ahead[t][r])...};
       const decltype(learners->read(*now)) seen[] = {learners[r].read(now[r])...};
       (learners[r].memory.expect(ahead[lesser(t + 1, length - 1)][r].next), ...);
-      (learners[r].update(now[r], seen[r], decay(r, first + t), outcomes), ...);
+      (learners[r].update(now[r], seen[r], paces[r], outcomes), ...);
     }
   }
 }
@@ -110,8 +128,13 @@ template <class Learner, bool kPlain, int kCount>
   [&]<int... r>(std::integer_sequence<int, r...>) TDLAB_LAMBDA {
     const Outcomes<kPlain> outcomes(setup.model);
     const u32* ids = cursors->items;
-    const double* decays[] = {cursors[r].decay...};
-    const auto decay = [&](int run, i64 t) TDLAB_LAMBDA { return kPlain ? 1.0 : decays[run][t]; };
+    const double* decays[][2] = {{cursors[r].decays[0], cursors[r].decays[1]}...};
+    const bool taped = setup.taped;
+    const auto prepare = [&](const Learner& learner, int run, i64 t) TDLAB_LAMBDA {
+      if constexpr (kPlain) return Pace{};
+      if (taped) learner.write_to_tape(setup, cursors[run], t);
+      return Pace{decays[run][0][t], decays[run][1][t]};
+    };
     Learner learners[kCount];
     (learners[r].template transfer<Pass::load>(setup, cursors[r]), ...);
     for (i64 t = 0; setup.model.far && t < n; ++t) {
@@ -119,11 +142,11 @@ template <class Learner, bool kPlain, int kCount>
        ...);
     }
     if constexpr (kSame<decltype(learners->memory.row(0)), const double*>) {
-      steps_in_phases<Learner, kPlain, r...>(learners, outcomes, ids, decay, n);
+      steps_in_phases<Learner, kPlain, r...>(learners, outcomes, ids, prepare, n);
     } else {
       for (i64 t = 0; t < n; ++t) {
-        (learners[r].step(outcomes.at(learners[r].memory, ids[r * kBlockStride + t]), decay(r, t),
-                          outcomes),
+        (learners[r].step(outcomes.at(learners[r].memory, ids[r * kBlockStride + t]),
+                          prepare(learners[r], r, t), outcomes),
          ...);
       }
     }
@@ -150,7 +173,7 @@ template <class Learner, int kCount>
       const u32 word = words[r * kBlockStride + t];
       const Move taken = move<true, (kCount < 5)>(moves, states[r], word, cursors[r], t);
       const auto transition = outcomes.at(learners[r].memory, taken.id, states[r], taken.next);
-      learners[r].step(transition, 1, outcomes);
+      learners[r].step(transition, {}, outcomes);
       states[r] = taken.next;
     }
   }

@@ -5,6 +5,9 @@
 
 namespace tdlab::TDLAB_TARGET {
 
+constexpr double kRounding = 1e-15;        // relative, in a few operations
+constexpr double kSummedRounding = 1e-12;  // and in the sums of a long run
+
 TDLAB_INLINE constexpr i64 least_norm_space(i64 n) { return (3 * n + 3) * vectors_for(n) * kLanes; }
 
 // Pivoted modified Gram-Schmidt. Vector j of `count` becomes sum_k factors[k][j] basis[k], with
@@ -38,16 +41,17 @@ inline i64 orthogonalize(double* vectors, i64 count, i64 stride, double toleranc
   }
 }
 
-// Solves (A + ridge I) x = b, given A's padded columns. First A = Q R, so R x = Q'b in the least
-// squares sense; then R = L P with orthonormal rows P, whose span holds the least-norm x.
-inline void least_norm(const double* columns, double ridge, const double* b, i64 n, double* space,
-                       double* x, const bool* stop) {
+// Solves (A + ridge U^2) x = b, given A's padded columns, for the x whose U x is least in norm. U
+// is diagonal, with the `units` of x. First A = Q R, so R x = Q'b in the least squares sense; then
+// R / U = L P with orthonormal rows P, whose span holds U x.
+inline void least_norm(const double* columns, double ridge, const double* units, const double* b,
+                       i64 n, double* space, double* x, const bool* stop) {
   const i64 stride = vectors_for(n) * kLanes;
   double *q = space, *r = q + n * stride, *l = r + n * stride, *target = l + n * stride;
   double* order = target + stride;
   __builtin_memcpy(q, columns, n * stride * sizeof(double));
-  for (i64 j = 0; j < n; ++j) q[j * stride + j] += ridge;
-  const i64 rank = orthogonalize(q, n, stride, 1e-12, r, order, stop);
+  for (i64 j = 0; j < n; ++j) q[j * stride + j] += ridge * units[j] * units[j];
+  const i64 rank = orthogonalize(q, n, stride, kSummedRounding, r, order, stop);
 
   __builtin_memcpy(x, b, stride * sizeof(double));
   for (i64 k = 0; k < rank; ++k) {
@@ -62,13 +66,18 @@ inline void least_norm(const double* columns, double ridge, const double* b, i64
       x[j] = (target[k] - dot(r + k * stride, x, stride)) / r[k * stride + j];
     }
   } else {
-    const i64 kept = orthogonalize(r, rank, stride, 1e-15, l, order, stop);
+    const auto divide = [&](double* row) {
+      for (i64 j = 0; j < n; ++j) row[j] /= units[j];
+    };
+    for (i64 k = 0; k < rank; ++k) divide(r + k * stride);
+    const i64 kept = orthogonalize(r, rank, stride, kRounding, l, order, stop);
     for (i64 k = 0; k < kept; ++k) {
       const i64 j = i64(order[k]);
       const double amount = target[j] / l[k * stride + j];
       add_scaled(target, -amount, l + k * stride, rank);
       add_scaled(x, amount, r + j * stride, stride);
     }
+    divide(x);
   }
   // Statistics that overflowed must not pass for a singular system.
   for (i64 j = 0; j < n; ++j) x[j] += 0 * dot(columns + j * stride, b, stride);

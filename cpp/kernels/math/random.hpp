@@ -26,6 +26,11 @@ inline void seed(Stream& stream, u64 key, Purpose purpose) {
   for (int i = 0; i < 4 * kLanes; ++i) stream.words[i % 4][i / 4] = word_at(key, purpose, i);
 }
 
+// A generator's state is never all zero.
+inline bool is_seeded(const Stream& stream) {
+  return stream.words[0][0] | stream.words[1][0] | stream.words[2][0] | stream.words[3][0];
+}
+
 // Writes turns * kWordsPerDraw words, the same ones on every instruction set.
 inline void generate(Stream& stream, i64 turns, u32* out) {
   constexpr int kTogether = kParts > 2 ? 2 : kParts;  // as many as the registers hold

@@ -14,9 +14,13 @@ TDLAB_INLINE u32 next_state(const Slot* slots, u64 id) { return read_slot<u32>(s
 TDLAB_INLINE u32 state_left(const Slot* slots, u64 id) { return read_slot<u32>(slots, id | 1, 4); }
 TDLAB_INLINE double reward(const Slot* slots, u64 id) { return read_slot<double>(slots, id, 16); }
 
-// Numbers the ids 0, 1, 2, ... with no gaps, and back.
+// Numbers the ids 0, 1, 2, ... with no gaps, and back. Several may stand for one outcome.
 TDLAB_INLINE u64 rank_of(u64 id) { return (id + 1) >> 1; }
 TDLAB_INLINE u32 id_of(u64 rank) { return u32(2 * rank - rank % 2); }
+
+TDLAB_INLINE u32 outcome_of(const Model& model, u64 id) {
+  return model.outcome_of_rank ? model.outcome_of_rank[rank_of(id)] : u32(id / 4);
+}
 
 TDLAB_INLINE const Detail& detail_of(const Model& model, u64 id) {
   return model.details[(id + 1) >> model.detail_shift];

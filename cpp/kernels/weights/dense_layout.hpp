@@ -6,7 +6,7 @@
 
 namespace tdlab::TDLAB_TARGET {
 
-// The next trace, z <- merge(decay, z, gain * x), worked out during the pass that first reads it.
+// The next trace, z <- merge(decay, z, gain * x), worked out during the pass that first adds it.
 template <class Real, class Gain, class Merge>
 struct NextTrace {
   Real decay;
@@ -38,13 +38,17 @@ class DenseLayout : public Vectors<Wide, kKept> {
     features_ = features.values, longest_row_ = features.longest_row;
     upcoming_ = features_, n_features_ = features.n_columns;
     stride_ = vectors_for(features.n_columns) * kLanes;
-    Base::fields(field, kSweep ? features.n_columns : stride_ / kLanes,
-                 kSweep ? stride_ : stride_ / kLanes);
+    const i64 n_cells = kSweep ? n_features_ : stride_ / kLanes;
+    Base::fields(field, n_features_, n_cells, kSweep ? stride_ : n_cells);
     TDLAB_UNROLL for (int i = 0; i < kCells; ++i) field.mirror(held_[i], cells[kWeights], i);
-    if (kKept.extras) field.value("weights_reach", weights_reach_);
-    if (kKept.extras && kKept.trace) field.value("trace_reach", trace_reach_);
+    if (kKept.sum) field.working(weights_reach_);
+    if (kKept.sum && kKept.trace) field.working(trace_reach_);
   }
-  TDLAB_INLINE void start() {}
+  TDLAB_INLINE void start() {
+    weights_reach_ = __builtin_inf();
+    if constexpr (kKept.sum && kKept.trace) trace_reach_ = sqrt(dot(z, z));
+  }
+  TDLAB_INLINE void settle() {}
 
   TDLAB_INLINE Row row(u64 state) const {
     return features_ + state * (kCells && !kSweep ? kCells * kLanes : stride_);
@@ -57,14 +61,14 @@ class DenseLayout : public Vectors<Wide, kKept> {
   }
 
   template <int kIndex>
-  TDLAB_INLINE Real dot(Named<kIndex>, const auto& direction) {
+  TDLAB_INLINE Real dot(Named<kIndex>, const auto& direction) const {
     return total(sum_over([&](i64 i, const Wide& sofar) TDLAB_LAMBDA {
       return mul_add(cell(kIndex, i), entry(direction, i), sofar);
     }));
   }
 
   // w . (discount * next - x)
-  TDLAB_INLINE Real difference(Row x, double discount, Row next) {
+  TDLAB_INLINE Real difference(Row x, double discount, Row next) const {
     if constexpr (kSweep) {  // two sums, so that each broadcast is a bare load
       return mul_add(discount, dot(w, next), -dot(w, x));
     } else {
@@ -76,7 +80,7 @@ class DenseLayout : public Vectors<Wide, kKept> {
 
   template <class Gain, class Merge>
   TDLAB_INLINE auto trace(const Real& decay, const Gain& gain, Row x, Merge merge) {
-    if (kKept.extras) trace_reach_ = mul_add(decay, trace_reach_, Real(abs(gain) * longest_row_));
+    if (kKept.sum) trace_reach_ = mul_add(decay, trace_reach_, Real(abs(gain) * longest_row_));
     return NextTrace<Real, Gain, Merge>{decay, gain, x, merge};
   }
 
@@ -91,7 +95,7 @@ class DenseLayout : public Vectors<Wide, kKept> {
       at(kFirst, i) = mul_add(first.amount, along, cell(kFirst, i));
       ((at(kOther, i) = mul_add(other.amount, along, cell(kOther, i))), ...);
     });
-    if constexpr (kKept.extras && kFirst == kWeights) {
+    if constexpr (kKept.sum && kFirst == kWeights) {
       weights_reach_ = mul_add(abs(first.amount), reach(direction), weights_reach_);
     }
   }

@@ -21,8 +21,8 @@ class LazyLayout : public SparseLayout<Real, kKept, Row> {
   using Base::cells;
   using Base::squared_norm_;
   // An epoch is named by its offset in `epochs_`, where it has a decay and then the gains.
-  static constexpr int kEpochSize = kKept.helper ? 4 : kKept.extras ? 3 : 2;
-  static constexpr bool kProducts = kKept.extras || kKept.helper;
+  static constexpr int kEpochSize = kKept.helper ? 4 : kKept.sum ? 3 : 2;
+  static constexpr bool kProducts = kKept.sum || kKept.helper;
 
  public:
   static constexpr bool kLazy = true;
@@ -30,19 +30,25 @@ class LazyLayout : public SparseLayout<Real, kKept, Row> {
   TDLAB_INLINE void fields(auto& field, const Matrix& features) {
     Base::fields(field, features);
     last_epoch_ = u32(greater(63, features.n_columns / 8)) * kEpochSize;
-    field.array("stamps", stamps_, features.n_columns, last_epoch_ + 1);
-    field.array("epochs", epochs_, last_epoch_ + kEpochSize);
-    field.value("epoch", now_, last_epoch_ + 1);
-    field.value("oldest_epoch", oldest_, last_epoch_ + 1);
-    field.value("trace_scale", scale_);
-    field.value("weights_gain", gain_[kWeights]);
-    if (kKept.extras) field.value("sum_gain", gain_[kSum]);
-    if (kKept.helper) field.value("helper_gain", gain_[kHelper]);
-    if (kProducts) field.value("trace_dot_trace", trace_dot_[kTrace]);
-    if (kKept.extras) field.value("trace_dot_weights", trace_dot_[kWeights]);
-    if (kKept.helper) field.value("trace_dot_helper", trace_dot_[kHelper]);
+    field.working(stamps_, features.n_columns);
+    field.working(epochs_, last_epoch_ + kEpochSize);
+    field.working(now_);
+    field.working(oldest_);
+    field.working(scale_);
+    Base::each_learned([&](int index) TDLAB_LAMBDA { field.working(gain_[index]); });
+    if (kProducts) field.working(trace_dot_[kTrace]);
+    each_product([&](int index) TDLAB_LAMBDA { field.working(trace_dot_[index]); });
   }
-  TDLAB_INLINE void start() { scale_ = decay_since(0) = 1.0; }
+  TDLAB_INLINE void start() {
+    Base::start();
+    scale_ = decay_since(0) = 1.0;
+    if (kProducts) trace_dot_[kTrace] = Base::product(kTrace, kTrace);
+    each_product([&](int index) TDLAB_LAMBDA { trace_dot_[index] = Base::product(kTrace, index); });
+  }
+  TDLAB_INLINE void settle() {
+    close_epoch();
+    restart_epochs();
+  }
 
   TDLAB_INLINE void prefetch(u64 state) const {
     Base::prefetch(state);
@@ -104,14 +110,8 @@ class LazyLayout : public SparseLayout<Real, kKept, Row> {
     (add_trace(kIndex, gain.amount), ...);
   }
 
-  TDLAB_INLINE void bank(const Real& share) {
-    close_epoch();
-    settle();
-    Base::bank(share);
-  }
+  // Only when settled, as `bank` is.
   TDLAB_INLINE void rescale(int index, const Real& factor) {
-    close_epoch();
-    settle();
     Base::rescale(index, factor);
     trace_dot_[index] *= factor;
   }
@@ -119,18 +119,17 @@ class LazyLayout : public SparseLayout<Real, kKept, Row> {
  private:
   // z . w serves the projection's norm, and z . h serves gradient TD.
   TDLAB_INLINE static constexpr bool has_product(int index) {
-    return index == kHelper || (index == kWeights && kKept.extras);
+    return index == kHelper || (index == kWeights && kKept.sum);
   }
   TDLAB_INLINE static void each_product(auto visit) {
-    if (kKept.extras) visit(kWeights);
+    if (kKept.sum) visit(kWeights);
     if (kKept.helper) visit(kHelper);
   }
   TDLAB_INLINE Real& decay_since(u64 epoch) const { return epochs_[epoch]; }
   TDLAB_INLINE Real& gain_since(u64 epoch, int index) const { return epochs_[epoch + 1 + index]; }
 
   TDLAB_INLINE void add_at(int index, u64 i, const Real& change) {
-    if (kKept.extras && index == kWeights)
-      squared_norm_ += change * (2.0 * cell(index, i) + change);
+    if (kKept.sum && index == kWeights) squared_norm_ += change * (2.0 * cell(index, i) + change);
     if (has_product(index)) trace_dot_[index] += change * cell(kTrace, i);
     cells[index][i] += change;
   }
@@ -164,7 +163,7 @@ class LazyLayout : public SparseLayout<Real, kKept, Row> {
 
   TDLAB_INLINE void end_epoch() {
     close_epoch();
-    if (now_ + kEpochSize > last_epoch_) return settle();
+    if (now_ + kEpochSize > last_epoch_) return restart_epochs();
     for (; oldest_ <= now_ && !exceeds(decay_since(oldest_), 0x1p-64); oldest_ += kEpochSize) {
       decay_since(oldest_) = 0.0;
     }
@@ -172,7 +171,7 @@ class LazyLayout : public SparseLayout<Real, kKept, Row> {
   }
 
   // Brings every entry up to date, after close_epoch, and starts the epochs over.
-  TDLAB_INLINE void settle() {
+  TDLAB_INLINE void restart_epochs() {
     for (i64 i = 0; i < Base::n_cells; ++i) {
       const Real trace = cells[kTrace][i];
       const u64 epoch = stamps_[i];

@@ -23,10 +23,14 @@ class SparseLayout : public Vectors<Real, kKept> {
 
   TDLAB_INLINE void fields(auto& field, const Matrix& features) {
     features_ = features;
-    Base::fields(field, features.n_columns, vectors_for(features.n_columns) * kLanes);
-    if (kKept.extras) field.value("squared_norm", squared_norm_);
+    const i64 n = features.n_columns;
+    Base::fields(field, n, n, vectors_for(n) * kLanes);
+    if (kKept.sum) field.working(squared_norm_);
   }
-  TDLAB_INLINE void start() {}
+  TDLAB_INLINE void start() {
+    if (kKept.sum) squared_norm_ = product(kWeights, kWeights);
+  }
+  TDLAB_INLINE void settle() {}
 
   TDLAB_INLINE Row row(u64 state) const { return Row::of(features_, state); }
   TDLAB_INLINE void prefetch(u64 state) const {
@@ -73,6 +77,13 @@ class SparseLayout : public Vectors<Real, kKept> {
   TDLAB_INLINE Real cell(int index, i64 i) const { return cells[index][i]; }
 
  protected:
+  TDLAB_INLINE Real product(int first, int second) const {
+    Real total = 0.0;
+    for (i64 i = 0; i < Base::n_cells; ++i)
+      total = mul_add(cells[first][i], cells[second][i], total);
+    return total;
+  }
+
   Matrix features_;
   Real squared_norm_;  // kept up to date by each change, and recomputed by each rescaling
 
@@ -80,7 +91,7 @@ class SparseLayout : public Vectors<Real, kKept> {
   template <int kIndex>
   TDLAB_INLINE void add_at(u64 i, const Real& change) {
     const Real old = cells[kIndex][i], moved = cells[kIndex][i] = old + change;
-    if (kKept.extras && kIndex == kWeights) {
+    if (kKept.sum && kIndex == kWeights) {
       squared_norm_ = mul_add(change, old + moved, squared_norm_);
     }
   }

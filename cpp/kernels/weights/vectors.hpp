@@ -12,9 +12,9 @@ constexpr Named<kWeights> w;
 constexpr Named<kHelper> h;  // gradient TD's second weights
 constexpr Named<kTrace> z;
 
-// Which of them one kernel keeps. `extras` is projection and averaging.
+// Which of them one kernel keeps. The sum comes with the projection's scale.
 struct Kept {
-  bool trace, helper, extras;
+  bool trace, helper, sum;
 };
 
 // How much of a direction goes into one vector.
@@ -32,21 +32,16 @@ struct Vectors {
   // Calls visit(index) for each vector that updates add to.
   TDLAB_INLINE static void each_learned(auto visit) {
     visit(kWeights);
-    if (kKept.extras) visit(kSum);
+    if (kKept.sum) visit(kSum);
     if (kKept.helper) visit(kHelper);
   }
 
-  TDLAB_INLINE void fields(auto& field, i64 count, i64 padded) {
+  TDLAB_INLINE void fields(auto& field, i64 n_features, i64 count, i64 padded) {
     n_cells = count;
-
-    field.array("weights", cells[kWeights], padded);
-    if (kKept.extras) field.array("sum", cells[kSum], padded);
-    if (kKept.helper) field.array("helper", cells[kHelper], padded);
-    if (kKept.trace) field.array("trace", cells[kTrace], padded);
-  }
-
-  TDLAB_INLINE const double* stored_weights() const {
-    return reinterpret_cast<const double*>(cells[kWeights]);
+    field.weights(cells[kWeights]);
+    if (kKept.sum) field.learned("weights_sum", cells[kSum], n_features, padded);
+    if (kKept.helper) field.learned("helper", cells[kHelper], n_features, padded);
+    if (kKept.trace) field.learned("trace", cells[kTrace], n_features, padded);
   }
 };
 

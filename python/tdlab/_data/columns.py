@@ -1,18 +1,19 @@
 """Checks a log's columns and numbers its states."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 import numpy as np
 
 from tdlab._models.outcomes import constant
 from tdlab._support import checks as check
-from tdlab._support.checks import Array
+from tdlab._support.labels import is_series
+from tdlab._support.types import Array
 
 REQUIRED = ("state", "reward", "next_state")
 FLAGS = ("terminated", "truncated", "last")
-NAMES = (*REQUIRED, "discount", "ratio", *FLAGS)
+NAMES = (*REQUIRED, "discount", "ratio", "behavior_probability", *FLAGS)
 # Passing over one of these would silently lose the episodes or the ratios.
 _MISTAKEN = {"done": "terminated", "terminal": "terminated", "rho": "ratio"}
 _LARGEST_NUMBER = 2**24  # larger integers are identifiers, not rows of a table
@@ -21,7 +22,7 @@ _LARGEST_NUMBER = 2**24  # larger integers are identifiers, not rows of a table
 def column_name(header: object) -> str:
     """Letter case, spaces and hyphens do not count."""
     squeezed = re.sub(r"[\s_-]", "", str(header)).lower()
-    return "next_state" if squeezed == "nextstate" else squeezed
+    return next((name for name in NAMES if name.replace("_", "") == squeezed), squeezed)
 
 
 def places(headers: Sequence[object]) -> dict[str, int]:
@@ -46,7 +47,7 @@ def of_frame(frame: Any) -> dict[str, Any]:
     return {name: frame.iloc[:, place] for name, place in places(list(frame.columns)).items()}
 
 
-def numbers(name: str, values: Any, n: int, low: float = -np.inf, high: float = np.inf) -> Array:
+def numbers(name: str, values: object, n: int, low: float = -np.inf, high: float = np.inf) -> Array:
     array = check.floats(name, values)
     if array.shape not in ((), (n,)):
         raise ValueError(f"{name} has shape {array.shape}; pass {n} entries, one per transition")
@@ -56,13 +57,13 @@ def numbers(name: str, values: Any, n: int, low: float = -np.inf, high: float = 
     return array if array.ndim else constant(array, n)
 
 
-def _flags(name: str, values: Any, n: int) -> Array:
+def _flags(name: str, values: object, n: int) -> Array:
     if isinstance(values, np.ndarray) and values.dtype == bool and values.shape == (n,):
         return values
     return np.asarray(check.wholes(name, numbers(name, values, n), 0, 1) == 1)
 
 
-def _labels(name: str, values: Any) -> Array:
+def _labels(name: str, values: object) -> Array:
     if isinstance(values, list | tuple) and not all(isinstance(x, int | float) for x in values):
         return np.fromiter(values, object, len(values))  # tuples and mixed types stay whole
     array = np.asarray(values)
@@ -72,7 +73,7 @@ def _labels(name: str, values: Any) -> Array:
 
 
 def _number_states(
-    state: Array, next_state: Array, terminated: Array, states: Sequence[Any] | None
+    state: Array, next_state: Array, terminated: Array, states: Sequence[Hashable] | None
 ) -> dict[str, Any]:
     n, both = len(state), [state, next_state]
     numbered = states is None and all(x.dtype.kind in "iu" and x.size for x in both)
@@ -114,12 +115,26 @@ def _number_states(
     return {"state": codes[:n], "next_state": codes[n:], "states": named, "_n_states": len(labels)}
 
 
+def _on_one_index(columns: dict[str, Any]) -> dict[str, Any]:
+    """Series whose rows are those of `state` in another order are put in its order."""
+    if not is_series(columns["state"]) or not (index := columns["state"].index).is_unique:
+        return columns
+
+    def shuffled(column: object) -> bool:
+        if not is_series(column) or len(column) != len(index) or column.index.equals(index):
+            return False
+        return bool(index.isin(column.index).all())
+
+    return {name: x.loc[index] if shuffled(x) else x for name, x in columns.items()}
+
+
 def read(
-    columns: dict[str, Any], gamma: float | None, states: Sequence[Any] | None
+    columns: dict[str, Any], gamma: float | None, states: Sequence[Hashable] | None
 ) -> dict[str, Any]:
     """A Transitions' attributes."""
     if missing := [name for name in REQUIRED if name not in columns]:
         raise TypeError(f"{missing[0]} is missing; pass state, reward and next_state")
+    columns = _on_one_index(columns)
     state, next_state = (_labels(name, columns[name]) for name in ("state", "next_state"))
     n = len(state)
     if len(next_state) != n:
@@ -145,8 +160,11 @@ def read(
         "reward": np.ascontiguousarray(numbers("reward", columns["reward"], n)),
         "discount": np.where(terminated, 0.0, discount) if terminated.any() else discount,
         "ratio": numbers("ratio", columns.get("ratio", 1.0), n, 0),
+        "behavior_probability": constant(np.nan, n),
         "last": terminated | truncated | last,
         "states": None,
         **_number_states(state, next_state, terminated, states),
     }
+    if (name := "behavior_probability") in columns:
+        found[name] = numbers(name, columns[name], n, 0, 1)
     return {key: check.frozen(x) if isinstance(x, np.ndarray) else x for key, x in found.items()}

@@ -1,13 +1,13 @@
 """The core's replay ring, for users' own loops."""
 
-from typing import Any
-
 import numpy as np
+from numpy.typing import ArrayLike
 
 from tdlab import _core
 from tdlab._data import columns
 from tdlab._data.transitions import Transitions
 from tdlab._support import checks as check
+from tdlab._support.types import Array
 
 
 class _Batch(Transitions):
@@ -16,8 +16,12 @@ class _Batch(Transitions):
     states = None
 
     @property
-    def last(self) -> Any:  # type: ignore[override]
-        return self.discount == 0
+    def last(self) -> Array:  # type: ignore[override]
+        return np.asarray(self.discount == 0)
+
+    @property
+    def behavior_probability(self) -> Array:  # type: ignore[override]
+        return np.full(len(self), np.nan)
 
 
 class ReplayBuffer:
@@ -34,7 +38,7 @@ class ReplayBuffer:
     def __init__(self, capacity: int, seed: int = 0) -> None:
         self.capacity = check.whole("capacity", capacity, 1, 2**31)
         check.memory(f"capacity={self.capacity:,}", 40 * self.capacity, "lower it")
-        self._ring = _core.Ring(self.capacity, check.seed(seed))
+        self._ring = _core.Ring(capacity=self.capacity, seed=check.seed(seed))
 
     def __len__(self) -> int:
         return len(self._ring)
@@ -43,26 +47,31 @@ class ReplayBuffer:
         return f"ReplayBuffer({len(self):,} of {self.capacity:,})"
 
     def add(
-        self, state: Any, reward: Any, next_state: Any, discount: Any, ratio: Any = 1.0
+        self,
+        state: ArrayLike,
+        reward: ArrayLike,
+        next_state: ArrayLike,
+        discount: ArrayLike,
+        ratio: ArrayLike = 1.0,
     ) -> None:
         """Store one transition, or arrays of them in order."""
         if self._ring.add_scalars(state, reward, next_state, discount, ratio):
             return
-        n = max(
-            np.size(x) if np.ndim(x) else 0 for x in (state, reward, next_state, discount, ratio)
-        )
-        n = n or min(map(np.size, (state, reward, next_state, discount, ratio)))
+        given = {"state": state, "reward": reward, "next_state": next_state}
+        given |= {"discount": discount, "ratio": ratio}
+        arrays = [check.floats(name, values) for name, values in given.items()]
+        n = max((array.size for array in arrays if array.ndim), default=1)
 
-        def states(name: str, values: Any) -> Any:
+        def states(name: str, values: ArrayLike) -> Array:
             columns.numbers(name, values, n)
             return np.broadcast_to(check.wholes(name, values), n)
 
         self._ring.add_arrays(
-            states("state", state),
-            columns.numbers("reward", reward, n),
-            states("next_state", next_state),
-            columns.numbers("discount", discount, n, 0, 1),
-            columns.numbers("ratio", ratio, n, 0),
+            state=states("state", state),
+            reward=columns.numbers("reward", reward, n),
+            next_state=states("next_state", next_state),
+            discount=columns.numbers("discount", discount, n, 0, 1),
+            ratio=columns.numbers("ratio", ratio, n, 0),
         )
 
     def sample(self, batch_size: int) -> Transitions:

@@ -1,21 +1,28 @@
 """Logs of transitions."""
 
-import os
-from collections.abc import Sequence
-from functools import cached_property
-from typing import Any
+from collections.abc import Hashable, Sequence
+from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
-import scipy.sparse as sp
+from numpy.typing import ArrayLike
 
-from tdlab import _core
 from tdlab._data import columns as log_columns
 from tdlab._models.mrp import MRP
-from tdlab._models.outcomes import Outcomes, compact, constant, source
+from tdlab._models.outcomes import Outcomes, compact, constant
+from tdlab._models.sampling import ModelSampling
 from tdlab._support import checks as check
-from tdlab._support import inputs
-from tdlab._support.checks import Array
+from tdlab._support import labels
 from tdlab._support.immutable import Immutable
+from tdlab._support.types import Array, FilePath, Labels, SamplingName, Start, States
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+class HasModel(Protocol):
+    """A Problem."""
+
+    mrp: MRP
 
 
 class Transitions(Immutable):
@@ -36,6 +43,8 @@ class Transitions(Immutable):
         Where an episode ends, by termination or by a time limit.
     gamma, terminated, truncated : optional
         The discount and Gymnasium's two flags, in place of `discount` and `last`.
+    behavior_probability : array or number, optional
+        The chance of the action that was taken. Only plug-in rules read it.
     states : sequence, optional
         Every state's label, in the order wanted; `range(S)` includes states that the log missed.
     """
@@ -46,44 +55,50 @@ class Transitions(Immutable):
     discount: Array
     ratio: Array
     last: Array
-    states: inputs.Labels
+    behavior_probability: Array  # NaN where it is not known
+    states: Labels
 
     def __init__(
         self,
-        state: Any,
-        reward: Any = None,
-        next_state: Any = None,
-        discount: Any = None,
-        ratio: Any = None,
-        last: Any = None,
+        state: "ArrayLike | Sequence[Hashable] | pd.DataFrame",
+        reward: ArrayLike | None = None,
+        next_state: ArrayLike | Sequence[Hashable] | None = None,
+        discount: ArrayLike | None = None,
+        ratio: ArrayLike | None = None,
+        last: ArrayLike | None = None,
         *,
         gamma: float | None = None,
-        terminated: Any = None,
-        truncated: Any = None,
-        states: Sequence[Any] | None = None,
+        terminated: ArrayLike | None = None,
+        truncated: ArrayLike | None = None,
+        behavior_probability: ArrayLike | None = None,
+        states: Sequence[Hashable] | None = None,
     ) -> None:
         given = {"state": state, "reward": reward, "next_state": next_state, "discount": discount}
         given |= {"ratio": ratio, "last": last, "terminated": terminated, "truncated": truncated}
+        given["behavior_probability"] = behavior_probability
         columns = {name: value for name, value in given.items() if value is not None}
-        if inputs.is_pandas(state):
+        if labels.is_frame(state):
             columns = log_columns.of_frame(columns.pop("state")) | columns
         self._set(**log_columns.read(columns, gamma, states))
 
     @classmethod
     def from_dataframe(
-        cls, frame: Any, gamma: float | None = None, states: Sequence[Any] | None = None
+        cls,
+        frame: "pd.DataFrame",
+        gamma: float | None = None,
+        states: Sequence[Hashable] | None = None,
     ) -> "Transitions":
         """From columns state, reward and next_state; optionally terminated, truncated and ratio."""
-        if not inputs.is_pandas(frame):
+        if not labels.is_frame(frame):
             raise TypeError(f"frame is {check.show(frame)}; pass a pandas DataFrame")
         return cls(frame, gamma=gamma, states=states)
 
     @classmethod
     def read_csv(
         cls,
-        path: str | os.PathLike[str],
+        path: FilePath,
         gamma: float | None = None,
-        states: Sequence[Any] | None = None,
+        states: Sequence[Hashable] | None = None,
     ) -> "Transitions":
         """From a UTF-8 file with the columns of `from_dataframe`.
 
@@ -95,10 +110,10 @@ class Transitions(Immutable):
         return cls(**read_columns(path, states is not None), gamma=gamma, states=states)
 
     @classmethod
-    def _of(cls, **columns: Any) -> "Transitions":
-        """From columns that are known to be sound."""
+    def from_sound(cls, columns: dict[str, Array], states: Labels, n_states: int) -> "Transitions":
         log = cls.__new__(cls)
-        log._set(**columns)
+        log._set(**{name: check.frozen(column) for name, column in columns.items()})
+        log._set(states=states, _n_states=n_states)
         return log
 
     def __len__(self) -> int:
@@ -123,29 +138,7 @@ class Transitions(Immutable):
         """Whether some ratio differs from 1."""
         return bool((compact(self.ratio) != 1).any())
 
-    @cached_property
-    def _ends(self) -> Array:
-        """Where traces end: with an episode, or at a break in the log."""
-        return np.asarray(self.last | np.append(self.next_state[:-1] != self.state[1:], False))
-
-    def _rows_of(self, frame: Any) -> Array:
-        """A DataFrame's row for each state, by label; zeros for states that never occur."""
-        names = self.states or range(self.n_states)
-        places = {inputs.label_key(label): place for place, label in enumerate(frame.index)}
-        rows = np.array([places.get(inputs.label_key(name), -1) for name in names])
-        lacking = np.intersect1d(np.flatnonzero(rows < 0), np.append(self.state, self.next_state))
-        if lacking.size or len(places) < len(frame):
-            fault = f"lacks the state {names[lacking[0]]!r}" if lacking.size else "repeats a label"
-            raise ValueError(f"the index of features {fault}; label one row for each state")
-        return np.asarray(check.floats("features", frame)[rows] * (rows >= 0)[:, None])
-
-    def _source(self, n_states: int) -> _core.Source:
-        states = self.state.astype(np.uint32), self.next_state.astype(np.uint32)
-        details = compact(self.discount), compact(self.ratio), self._ends
-        table = _core.Table.from_log(n_states, *states, self.reward, *details)
-        return source(table, _core.Drawing.log, sp.csr_array((1, n_states)))
-
-    def to_mrp(self, terminal: Any = None) -> MRP:
+    def to_mrp(self, terminal: States | None = None) -> MRP:
         """The empirical MRP: each distinct outcome of a state, at its frequency in the log.
 
         Episodes start as those in the log do. Ratios are scaled to a mean of 1 in each state.
@@ -153,7 +146,8 @@ class Transitions(Immutable):
         """
         import pandas as pd
 
-        n, gamma = self.n_states, float(self.discount.max(initial=0))
+        n = self.n_states
+        gamma = float(self.discount.max(initial=0))
         if len(self) == 0 or not np.isin(self.discount, (0, gamma)).all():
             raise ValueError(
                 f"the log has the discounts {check.show(np.unique(self.discount).tolist())}; an "
@@ -161,7 +155,7 @@ class Transitions(Immutable):
             )
         ended = (self.discount == 0) & (self.last | (gamma > 0))
         visits = np.bincount(self.state, minlength=n)
-        named = inputs.state_indices("terminal", terminal, n, self.states)
+        named = labels.state_indices("terminal", terminal, n, self.states)
         unknown = np.setdiff1d(self.next_state[~ended & (visits[self.next_state] == 0)], named)
         target_visits = np.bincount(self.state, self.ratio, n)
         untried = np.setdiff1d(np.flatnonzero((visits > 0) & (target_visits == 0)), named)
@@ -170,7 +164,7 @@ class Transitions(Immutable):
                 names = [self.states[s] for s in missing] if self.states else missing.tolist()
                 raise ValueError(
                     f"the log {why} the states {check.show(names)}, so their rows are unknown; "
-                    "log more, or give them value 0 with to_mrp(terminal=[...])"
+                    "log more. If their value really is 0, say so with to_mrp(terminal=[...])"
                 )
         columns = [self.state, self.next_state, self.reward, ended, self.ratio]
         counts = pd.DataFrame(dict(enumerate(columns))).value_counts(sort=False).sort_index()
@@ -180,8 +174,17 @@ class Transitions(Immutable):
         ratio = ratio * (visits / np.maximum(target_visits, 1e-300))[state]
         chances = counts.to_numpy() / visits[state]
         ends = np.union1d(named, np.flatnonzero(visits == 0))
-        outcomes = Outcomes.of(n, state, chances, following, reward, stops, ratio).ending_at(ends)
-        mrp = MRP._of(outcomes, gamma, None, ends, self.states)
+        outcomes = Outcomes.of(
+            n,
+            row=state,
+            probability=chances,
+            next_state=following,
+            reward=reward,
+            terminated=stops,
+            ratio=ratio,
+            behavior=np.nan,
+        )
+        mrp = MRP.from_outcomes(outcomes.ending_at(ends), gamma, terminal=ends, states=self.states)
         if not mrp.is_episodic:
             return mrp
         firsts = np.bincount(self.state[np.append(True, self.last[:-1])], minlength=n)
@@ -190,31 +193,34 @@ class Transitions(Immutable):
 
 
 def sample(
-    mrp: Any,
+    mrp: MRP | HasModel,
     steps: int,
     *,
     seed: int = 0,
     run: int = 0,
-    start: Any = None,
-    sampling: str = "markov",
+    start: Start | None = None,
+    sampling: SamplingName = "markov",
 ) -> Transitions:
     """The transitions that run `run` of `simulate` sees, given the same arguments."""
-    mrp = check.instance("mrp", getattr(mrp, "mrp", mrp), MRP, "an MRP or a Problem")
-    steps, run = check.whole("steps", steps), check.whole("run", run)
-    check.memory(f"steps={steps:,}", 64 * steps, "sample fewer")
-    mrp, law = mrp._started(
-        start, weighted=check.choice("sampling", sampling, ("markov", "iid")) == "iid"
-    )
-    drawn = mrp._source(mrp._first_law(law, sampling), sampling)
-    outcomes, ids = mrp._outcomes, drawn.outcomes(check.seed(seed), run, 1, steps)[0]
+    model = check.instance("mrp", getattr(mrp, "mrp", mrp), MRP, "an MRP or a Problem")
+    steps = check.whole("steps", steps)
+    check.memory(f"steps={steps:,}", 72 * steps, "sample fewer")
+    drawn = ModelSampling.of(model, start, sampling, weighted=False)
+    first_run = check.whole("run", run)
+    ids = drawn.source.outcomes(seed=check.seed(seed), first_run=first_run, runs=1, steps=steps)[0]
+    outcomes = model.outcomes
+
+    def column(values: Array) -> Array:
+        return constant(values[0], steps) if len(compact(values)) == 1 else values[ids]
+
     ended = outcomes.terminated[ids]
     columns = {
         "state": outcomes.row[ids].astype(np.int64),
         "reward": outcomes.reward[ids],
         "next_state": outcomes.next_state[ids].astype(np.int64),
-        "discount": np.where(ended, 0.0, mrp.gamma),
-        "ratio": outcomes.ratio[ids] if mrp.is_off_policy else constant(1.0, steps),
+        "discount": np.where(ended, 0.0, model.gamma),
+        "ratio": column(outcomes.ratio),
+        "behavior_probability": column(outcomes.behavior),
         "last": ended,
     }
-    frozen = {name: check.frozen(column) for name, column in columns.items()}
-    return Transitions._of(**frozen, states=mrp.states, _n_states=mrp.n_states)
+    return Transitions.from_sound(columns, model.states, model.n_states)

@@ -11,12 +11,20 @@ import sys
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
-import numpy as np
-
-from tdlab._engine.engine import Engine, Piece, Report, Stretch, copied
+from tdlab._engine.engine import Engine
+from tdlab._engine.pieces import Piece, Report, Stretch, join
 from tdlab._support import checks as check
+
+_FEWEST_DASK_TASKS = 32  # workers that join later find work, and an adaptive cluster asks for them
+
+
+class Executor(Protocol):
+    """A concurrent.futures.Executor, or a Dask Client."""
+
+    @property
+    def submit(self) -> Callable[..., object]: ...
 
 
 class _Parcel(NamedTuple):
@@ -33,83 +41,111 @@ def _open(parcel: _Parcel) -> Engine | None:
     return pickle.loads(data) if hashlib.sha256(data).hexdigest() == parcel.digest else None
 
 
-def _work(shared: Any, piece: Piece, stretch: Stretch, threads: int) -> Report | None:
+def _work(
+    shared: Engine | _Parcel | bytes, pieces: Sequence[Piece], stretch: Stretch, threads: int
+) -> list[Report] | None:
     engine = _open(shared) if isinstance(shared, _Parcel) else shared
     if engine is None:
         return None
+    loaded: Engine = pickle.loads(engine) if isinstance(engine, bytes) else engine
     # A scheduler may run a task again, so its input must stay as it was.
-    reports = engine.advance([piece._replace(records=copied(piece.records))], stretch, threads)
-    return reports[0]
+    return loaded.advance([piece.copy() for piece in pieces], stretch, threads)
 
 
-def _cut(pieces: Sequence[Piece], tasks: int) -> list[tuple[int, Piece]]:
-    size = math.ceil(sum(len(piece.records) for piece in pieces) / tasks)
-    return [
-        (index, Piece(variant, records[first : first + size], form_of[first : first + size]))
-        for index, (variant, records, form_of) in enumerate(pieces)
-        for first in range(0, len(records), size)
-    ]
+def _pickled(engine: Engine) -> bytes:
+    """With the code of a rule that the workers could not import."""
+    import cloudpickle
+
+    return bytes(cloudpickle.dumps(engine))
 
 
-def _join(parts: Sequence[Report]) -> Report:
-    joined: list[Any] = [
-        None if x[0] is None else np.concatenate(x) for x in zip(*parts, strict=True)
-    ]
-    return Report(*joined)
+class _Workers(NamedTuple):
+    submit: Callable[..., Any]
+    shared: object  # what stands for the engine in a task
+    n_tasks: Callable[[], int]
 
 
 @contextlib.contextmanager
-def _share(executor: Any, engine: Engine) -> Iterator[tuple[Callable[..., Any], Any, int]]:
-    """A way to submit, what stands for the engine in a task, and the number of workers."""
+def _workers(executor: Executor, engine: Engine) -> Iterator[_Workers]:
     distributed = sys.modules.get("distributed")
     if distributed and isinstance(executor, distributed.Client):
-        import cloudpickle
         import dask
 
         # A task, not a scatter: the scheduler can then give it to a dead worker's replacement.
         with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 TB"}):
             submit = functools.partial(executor.submit, pure=False)
-            shared = submit(pickle.loads, cloudpickle.dumps(engine))
-            yield submit, shared, sum(executor.nthreads().values()) or 32
+            yield _Workers(
+                submit,
+                shared=submit(pickle.loads, _pickled(engine)),
+                n_tasks=lambda: max(2 * sum(executor.nthreads().values()), _FEWEST_DASK_TASKS),
+            )
         return
-    remedy = "a concurrent.futures.Executor or a Dask Client"
-    check.instance("executor", executor, concurrent.futures.Executor, remedy)
-    workers = getattr(executor, "_max_workers", os.cpu_count() or 1)
+    if not isinstance(executor, concurrent.futures.Executor):
+        raise TypeError(
+            f"executor is {check.show(executor)}; pass a concurrent.futures.Executor or a Dask "
+            "Client"
+        )
+
+    def n_tasks() -> int:
+        return 2 * getattr(executor, "_max_workers", os.cpu_count() or 1)
+
     if isinstance(executor, concurrent.futures.ThreadPoolExecutor):
-        yield executor.submit, engine, workers
+        yield _Workers(executor.submit, engine, n_tasks)
         return
     with tempfile.TemporaryDirectory(prefix="tdlab-") as folder:
-        data, path = pickle.dumps(engine), Path(folder, "engine")
+        data = _pickled(engine)
+        path = Path(folder, "engine")
         path.write_bytes(data)
-        yield executor.submit, _Parcel(path, hashlib.sha256(data).hexdigest()), workers
+        yield _Workers(executor.submit, _Parcel(path, hashlib.sha256(data).hexdigest()), n_tasks)
+
+
+def _units(pieces: Sequence[Piece]) -> int:
+    return sum(piece.n_packs * piece.n_runs for piece in pieces)
+
+
+def _bundles(pieces: Sequence[Piece], size: int) -> list[list[Piece]]:
+    """Small pieces, as a problem for each run makes, share a task."""
+    bundles: list[list[Piece]] = []
+    room = 0
+    for piece in pieces:
+        if room < _units([piece]):
+            bundles.append([])
+            room = size
+        bundles[-1].append(piece)
+        room -= _units([piece])
+    return bundles
 
 
 @contextlib.contextmanager
-def spread(executor: Any, engine: Engine) -> Iterator[Callable[..., list[Report]]]:
+def spread(executor: Executor, engine: Engine) -> Iterator[Callable[..., list[Report]]]:
     """Gives a stand-in for `engine.advance`."""
-    with _share(executor, engine) as (submit, shared, workers):
+    with _workers(executor, engine) as workers:
         reached = 0
 
         def advance(
             pieces: Sequence[Piece], stretch: Stretch, threads: int, progress: Callable[[int], None]
         ) -> list[Report]:
             nonlocal reached
-            cuts, units = _cut(pieces, 2 * workers), 0
-            futures = [submit(_work, shared, cut, stretch, threads) for _, cut in cuts]
-            parts: list[list[Report]] = [[] for _ in pieces]
+            size = math.ceil(_units(pieces) / workers.n_tasks())
+            grids = [piece.split(size) for piece in pieces]
+            bundles = _bundles([part for grid in grids for row in grid for part in row], size)
+            futures = [workers.submit(_work, workers.shared, x, stretch, threads) for x in bundles]
             try:
-                for task, (_, cut) in enumerate(cuts):
+                units = 0
+                for task, bundle in enumerate(bundles):
                     if futures[task].result() is None:
-                        futures[task] = submit(_work, engine, cut, stretch, threads)
-                    units += len(cut.records)
+                        futures[task] = workers.submit(
+                            _work, _pickled(engine), bundle, stretch, threads
+                        )
+                    units += _units(bundle)
                     progress(units * (stretch.stop - reached))
-                for (index, _), future in zip(cuts, futures, strict=True):
-                    parts[index].append(future.result())
+                reports = iter([report for future in futures for report in future.result()])
             except BaseException:
                 for future in futures:
                     future.cancel()
                 raise
             reached = stretch.stop
-            return list(map(_join, parts))
+            rows = [[join([next(reports) for _ in row], axis=1) for row in grid] for grid in grids]
+            return [join(row, axis=0) for row in rows]
 
         yield advance

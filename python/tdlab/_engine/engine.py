@@ -1,76 +1,103 @@
-"""Advances learners' records in the compiled core. This is all that a remote worker runs."""
+"""Advances pieces of work in the compiled core. This is all that a remote worker runs."""
 
-import contextlib
-import sys
-import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
 
 import numpy as np
 
 from tdlab import _core
-from tdlab._data.transitions import Transitions
 from tdlab._engine.batches import Variant
-from tdlab._evaluation.basis import Basis
+from tdlab._engine.failures import reporting
+from tdlab._engine.pieces import Piece, Report, Stretch
+from tdlab._engine.tasks import Task
 from tdlab._evaluation.forms import Form
-from tdlab._learners.prediction import Learner
-from tdlab._models.mrp import MRP
-from tdlab._support.checks import Array, Matrix
-from tdlab._support.packing import aligned_zeros
-from tdlab.errors import RuleError
-from tdlab.rules import CustomRule
+from tdlab._learners.spec import Plugin
+from tdlab.schedules import Decay
 
 
-class Piece(NamedTuple):
-    """Some units of one batch."""
-
-    variant: Variant
-    records: Array  # (units, bytes)
-    form_of: Array  # (units, lanes, metrics)
-
-
-class Report(NamedTuple):
-    """What became of a piece."""
-
-    records: Array
-    scores: Array  # (units, lanes, metrics, checkpoints)
-    weights: Array | None  # (units, lanes, features); None if the records hold them as they are
-    rates: Array  # (units, lanes)
-
-
-class Stretch(NamedTuple):
-    """How far to go, and where to record on the way."""
-
-    stop: int
-    by_episode: bool
-    checkpoints: Array
-
-
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Engine:
     """What every piece of a call shares."""
 
-    origin: MRP | Transitions
-    basis: Basis
-    first_law: Matrix | None
-    sampling: str
+    tasks: Sequence[Task]
+    forms: Sequence[Sequence[Form]]  # each task's
     seed: int
-    learner: Learner
-    forms: tuple[Form, ...] = ()
+    by_episode: bool
+    taped: bool  # whether the estimate is wanted at nearly every step
+    n_time_averages: int
+    histories: dict[str, int]  # the core's name of each, and its number of entries
+    plugin: Plugin | None
+    learner_name: str
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> dict[str, object]:
         return {name: getattr(self, name) for name in self.__dataclass_fields__}
 
     @cached_property
-    def source(self) -> _core.Source:
-        if isinstance(self.origin, MRP):
-            return self.origin._source(self.first_law, self.sampling)
-        return self.origin._source(self.basis.n_states)
+    def _machines(self) -> dict[tuple[int, Variant], _core.Machine]:
+        return {}
 
-    def kernel(self, variant: Variant) -> _core.Kernel:
-        return variant.kernel(self.source, self.basis, self.learner._plugin(self.basis))
+    def machine(self, task_number: int, variant: Variant) -> _core.Machine:
+        if known := self._machines.get((task_number, variant)):
+            return known
+        task = self.tasks[task_number]
+        whitened, axes = task.whitened
+        decays = (*variant.decays, Decay(), Decay())[:2]
+        machine = self._machines[task_number, variant] = _core.Machine(
+            rule=variant.rule,
+            source=task.sampling.source,
+            features=task.basis.compiled,
+            schedules=[_core.Schedule(**decay._asdict()) for decay in decays],
+            sizes=_core.Sizes(**variant.sizes._asdict()),
+            warmup=variant.warmup,
+            lanes=variant.lanes,
+            traced=variant.traced,
+            summed=variant.summed,
+            taped=self.taped,
+            n_time_averages=self.n_time_averages,
+            whitened=whitened,
+            axes=axes,
+            plugin=self.plugin and self.plugin.capsule(task.basis),
+            behavior=task.sampling.behavior,
+        )
+        return machine
+
+    def _prepare(self, piece: Piece, n_checkpoints: int) -> tuple[_core.Batch, Report]:
+        machine = self.machine(piece.task, piece.variant)
+        rows = piece.overflowed_at.shape
+        n_metrics = piece.form_of.shape[1]
+        weights = piece.learned["weights"]
+        # What the core leaves alone is that of a run which overflowed.
+        report = Report(
+            learned=piece.learned,
+            observed=piece.observed,
+            overflowed_at=piece.overflowed_at,
+            scores=np.full((*rows, n_metrics, n_checkpoints), np.inf),
+            final=np.full((*rows, n_metrics), np.inf),
+            rates=np.empty(rows),
+            weights=weights if machine.in_place else np.empty(weights.shape),
+            histories={
+                name: np.full((*rows, n_checkpoints, size), np.inf)
+                for name, size in self.histories.items()
+            },
+        )
+        state = piece.learned | piece.observed
+        for name, values in piece.parameters.items():
+            state[name] = np.broadcast_to(values, (*rows, values.shape[-1]))
+        batch = _core.Batch(
+            machine=machine,
+            first_run=piece.first_run,
+            state={field.name: state[field.name][..., : field.count] for field in machine.fields},
+            forms=[form.compiled for form in self.forms[piece.task]],
+            form_of=piece.form_of,
+            overflowed_at=report.overflowed_at,
+            scores=report.scores,
+            final_scores=report.final,
+            rates=report.rates,
+            estimates=report.weights,
+            histories=report.histories,
+        )
+        return batch, report
 
     def advance(
         self,
@@ -79,53 +106,16 @@ class Engine:
         threads: int,
         progress: Callable[[int], object] = int,
     ) -> list[Report]:
-        """Changes the records in place, unless they have to be moved onto cache lines first."""
-        work, reports = [], []
-        for variant, records, form_of in pieces:
-            if records.ctypes.data % 64 or not records.flags.writeable:
-                records = copied(records)
-            kernel, rows = self.kernel(variant), form_of.shape[:2]
-            as_is = kernel.in_place and not variant.lanes
-            report = Report(
-                records,
-                np.full((*form_of.shape, len(stretch.checkpoints)), np.inf),
-                None if as_is else np.empty((*rows, self.basis.n_features)),
-                np.empty(rows),
+        """Changes the pieces' state in place."""
+        prepared = [self._prepare(piece, len(stretch.checkpoints)) for piece in pieces]
+        with reporting(self.learner_name, listen=self.plugin is not None):
+            _core.run(
+                batches=[batch for batch, _ in prepared],
+                seed=self.seed,
+                horizon=stretch.stop,
+                by_episode=self.by_episode,
+                checkpoints=stretch.checkpoints,
+                threads=threads,
+                progress=progress,
             )
-            reports.append(report)
-            work.append((kernel, records, np.array(form_of, np.uint32, order="C"), *report[1:]))
-        forms, n_metrics = [form.compiled for form in self.forms], pieces[0].form_of.shape[2]
-        with _reporting(self.learner):
-            _core.run(work, forms, n_metrics, self.seed, *stretch, threads, progress)
-        return reports
-
-
-@contextlib.contextmanager
-def _reporting(learner: Learner) -> Iterator[None]:
-    """Compiled callbacks cannot raise; they pass their exception to the unraisable hook."""
-    causes: list[BaseException | None] = [None]
-    usual = sys.unraisablehook
-
-    def keep(unraisable: Any) -> None:
-        if threading.current_thread().name.startswith("Dummy"):  # a thread of the core's
-            causes.append(unraisable.exc_value)
-        else:
-            usual(unraisable)
-
-    if isinstance(learner, CustomRule):
-        sys.unraisablehook = keep
-    try:
-        yield
-    except _core.RuleFailure as failure:
-        cause = causes[-1]
-        how = f"raised {cause!r}" if cause else f"returned {failure.args[0]} instead of TDLAB_OK"
-        raise RuleError(f"the rule {learner} {how}; fix it and run again") from cause
-    finally:
-        if sys.unraisablehook is keep:
-            sys.unraisablehook = usual
-
-
-def copied(records: Array) -> Array:
-    copy = aligned_zeros(records.shape, np.uint8)
-    copy[:] = records
-    return copy
+        return [report for _, report in prepared]

@@ -1,143 +1,234 @@
-"""Takes an experiment from one Result to a later one."""
+"""Takes an experiment from one snapshot to a later one."""
 
-import dataclasses
-import math
 from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
 import numpy as np
 
-from tdlab._engine import batches
-from tdlab._engine.engine import Engine, Piece, Report, Stretch, copied
+from tdlab import _core
+from tdlab._engine.batches import MISFIT, Batch, plan
+from tdlab._engine.engine import Engine
 from tdlab._engine.experiment import Experiment
-from tdlab._engine.snapshot import Progress
-from tdlab._evaluation.forms import Form
-from tdlab._evaluation.problem import Problem
-from tdlab._models.mrp import MRP
+from tdlab._engine.pieces import Piece, Report, Stretch, join
+from tdlab._engine.scoring import Scoring
+from tdlab._engine.snapshot import Snapshot, State
+from tdlab._engine.validation import validate
+from tdlab._evaluation.metrics import is_time_average
 from tdlab._support import checks as check
-from tdlab._support.checks import Array
+from tdlab._support.packing import zero_rows
+from tdlab._support.types import Array
 
 Runner: TypeAlias = Callable[[Sequence[Piece], Stretch], list[Report]]
 
+_PAUSE_COST = 100  # in weights written out: past it, pausing at a checkpoint beats taping a step
 
-def _forms(problem: Problem, experiment: Experiment) -> tuple[tuple[Form, ...], Array]:
-    """The distinct forms, and each setting's for each metric."""
-    if set(experiment.metrics) - {"sse", "sse_time_average"}:
-        problem.mrp._require_lasting()
-    aims = [setting._aim() for setting in experiment.settings]
-    forms: dict[Form, int] = {}
-    by_aim = {
-        aim: [forms.setdefault(problem._form(m, aim), len(forms)) for m in experiment.metrics]
-        for aim in dict.fromkeys(aims)
-    }
-    return tuple(forms), np.array([by_aim[aim] for aim in aims], np.uint32)
+
+def _histories(experiment: Experiment) -> dict[str, int]:
+    """The core's name of each, and its number of entries."""
+    sizes = {"reward_rate": 1, "memory": experiment.specs[0].sizes.memory_size}
+    own = experiment.specs[0].plugin is not None
+    names = ["memory" if own and name != "weights" else name for name in experiment.record]
+    return {name: sizes.get(name, experiment.n_features) for name in names}
+
+
+def _has_dense_checkpoints(experiment: Experiment) -> bool:
+    if experiment.unit != "step" or experiment.record or not experiment.metrics:
+        return False
+    gap = experiment.horizon / len(experiment.checkpoints)
+    return gap <= 1 or gap * experiment.n_features <= _PAUSE_COST
 
 
 class Job:
-    def __init__(
-        self, experiment: Experiment, problem: Problem | None, before: Progress | None, threads: int
-    ) -> None:
+    def __init__(self, experiment: Experiment, before: Snapshot | None, threads: int) -> None:
         """Checks and plans; no learning happens yet."""
-        self.experiment, origin = experiment, experiment.origin
+        self.experiment = experiment
         self._check_memory(0)
-        experiment.validate()
-        forms: tuple[Form, ...] = ()
-        self.form_of, law = np.zeros((len(experiment.settings), 0), np.uint32), None
-        if isinstance(origin, MRP):
-            law = origin._first_law(experiment.start, experiment.sampling)
-            forms, self.form_of = _forms(problem or experiment.problem, experiment)
+        validate(experiment)
+        self.batches = plan(experiment, before.states if before else None)
+        self.scoring = Scoring(experiment)
+        self.places = list(experiment.each_task())
+        n_time_averages = sum(map(is_time_average, experiment.metrics))
         self.engine = Engine(
-            origin,
-            experiment.basis,
-            law,
-            experiment.sampling,
-            experiment.seed,
-            experiment.learner,
-            forms,
+            tasks=[task for _, _, task in self.places],
+            forms=self.scoring.forms,
+            seed=experiment.seed,
+            by_episode=experiment.unit == "episode",
+            taped=n_time_averages > 0 or _has_dense_checkpoints(experiment),
+            n_time_averages=n_time_averages,
+            histories=_histories(experiment),
+            plugin=experiment.specs[0].plugin,
+            learner_name=str(experiment.learner),
         )
-        if before:
-            batches.require_match(before.batches, experiment, self.engine.source.n_outcomes)
-        self.batches = (
-            before.batches if before else batches.plan(experiment, self.engine.source.n_outcomes)
-        )
-        self.kernels = [self.engine.kernel(batch.variant) for batch in self.batches]
-        sizes = zip(self.batches, self.kernels, strict=True)
-        self.state_size = sum(len(b.settings) * experiment.runs * k.record_size for b, k in sizes)
-        self._check_memory(
-            self.state_size + threads * max(kernel.scratch_size for kernel in self.kernels)
-        )
-        self.n_units = experiment.runs * sum(len(batch.settings) for batch in self.batches)
-        if before:
-            before.require_layouts(self.kernels, experiment.unit == "episode")
+        self.n_units = experiment.runs * sum(batch.n_packs for batch in self.batches)
+        self.fields = [self._fields(batch) for batch in self.batches]
+        self.parameters = list(map(self._parameters, self.batches, self.fields))
+        self._check_memory(self._state_size(threads))
+
+    def _tasks_of(self, batch: Batch) -> list[int]:
+        return [i for i, (problem, _, _) in enumerate(self.places) if problem == batch.problem]
+
+    def _fields(self, batch: Batch) -> list[_core.Field]:
+        """Enough for each of its tasks, whose kernels may differ."""
+        machines = [self.engine.machine(task, batch.variant) for task in self._tasks_of(batch)]
+        fields = sorted((x for machine in machines for x in machine.fields), key=lambda x: x.count)
+        return list({field.name: field for field in fields}.values())
+
+    def _parameters(self, batch: Batch, fields: list[_core.Field]) -> dict[str, Array]:
+        specs = self.experiment.specs
+        step_sizes = self.experiment.step_sizes
+        indices = (batch.settings % len(specs)).tolist()
+
+        def column(name: str) -> Array:
+            if name in step_sizes[0]:
+                values: list[object] = [step_sizes[i][name][0] for i in indices]
+            else:
+                values = [specs[i].parameters.get(name, 0.0) for i in indices]
+            return np.array(values, float).reshape(len(indices), 1, -1)
+
+        return {x.name: column(x.name) for x in fields if x.role == _core.Role.setting}
+
+    def _state_size(self, threads: int) -> int:
+        """In bytes: the named arrays, and the records that the threads work in."""
+        runs = self.experiment.runs
+        kept = working = 0
+        for batch, fields in zip(self.batches, self.fields, strict=True):
+            for field in fields:
+                rows = len(batch.settings) if field.role == _core.Role.learned else batch.n_packs
+                kept += rows * runs * field.count * np.dtype(field.type).itemsize
+            machine = self.engine.machine(self._tasks_of(batch)[0], batch.variant)
+            units = min(threads * machine.largest_group, batch.n_packs * runs)
+            working = max(working, units * machine.record_size + threads * machine.scratch_size)
+        return kept + working
 
     def _check_memory(self, state: int) -> None:
         experiment = self.experiment
-        settings, recorded = math.prod(experiment.shape), len(experiment.checkpoints)
-        numbers = recorded * len(experiment.metrics) * 3 + experiment.basis.n_features * 2 + 16
+        recorded = len(experiment.checkpoints)
+        entries = len(experiment.metrics) + (sum(self.engine.histories.values()) if state else 0)
+        numbers = 3 * recorded * entries + 2 * experiment.n_features + 16
+        size = state + 8 * numbers * experiment.n_settings * experiment.runs
         check.memory(
-            f"{settings:,} settings x {experiment.runs:,} runs of {experiment.learner}, with "
-            f"{experiment.basis.n_features:,} weights and {recorded:,} checkpoints,",
-            state + 8 * numbers * settings * experiment.runs,
+            f"{experiment.n_settings:,} settings x {experiment.runs:,} runs of "
+            f"{type(experiment.learner).__name__}, with {experiment.n_features:,} weights and "
+            f"{recorded:,} checkpoints,",
+            size,
             "use fewer runs, settings or checkpoints, or a smaller buffer",
         )
 
-    def advance(self, before: Progress | None, stop: int, run: Runner) -> Progress:
-        experiment, pieces = self.experiment, []
-        for index, (batch, kernel) in enumerate(zip(self.batches, self.kernels, strict=True)):
-            if before:
-                records = copied(before.records[index])
-            else:
-                records = batches.new_records(experiment, batch, kernel)
-            form_of = np.repeat(self.form_of[batch.settings], experiment.runs, axis=0)
-            pieces.append(Piece(batch.variant, records, form_of))
-        times = experiment.checkpoints
-        due = times[(times > (before.done if before else -1)) & (times <= stop)]
-        reports = run(pieces, Stretch(stop, experiment.unit == "episode", np.union1d(due, stop)))
-        now = self._collect(reports, stop)
-        scores = now.scores[..., : len(due)]
-        scores = np.concatenate([before.scores, scores], -1) if before else scores
-        return dataclasses.replace(now, scores=scores)
+    def _require_fit(self, index: int, before: Snapshot) -> None:
+        batch = self.batches[index]
+        state = before.states[index]
+        counts = {field.name: field.count for field in self.fields[index]}
+        saved = state.learned | state.observed
+        longer = any(saved[name].shape[-1] > counts[name] for name in saved.keys() & counts)
+        clock, start = ("episodes", 0) if self.engine.by_episode else ("time", batch.variant.warmup)
+        if longer or state.observed[clock].max() > before.done + start:
+            raise ValueError(MISFIT)
+
+    def _whole_piece(self, index: int, before: Snapshot | None) -> Piece:
+        """All runs of a batch, in new arrays. What a saved state lacks starts at zero."""
+        batch = self.batches[index]
+        rows = len(batch.settings), self.experiment.runs
+        learned: dict[str, Array] = {}
+        observed: dict[str, Array] = {}
+        for field in self.fields[index]:
+            if field.role == _core.Role.learned:
+                make = zero_rows if field.name == "weights" else np.zeros
+                learned[field.name] = make((*rows, field.count))
+            elif field.role != _core.Role.setting:
+                observed[field.name] = np.zeros((batch.n_packs, rows[1], field.count), field.type)
+        if before:
+            self._require_fit(index, before)
+            state = before.states[index]
+            for name, saved in (state.learned | state.observed).items():
+                if (array := (learned | observed).get(name)) is not None:
+                    array[..., : saved.shape[-1]] = saved
+        elif self.experiment.initial.any():
+            learned["weights"][:] = self.experiment.initial
+        return Piece(
+            task=-1,
+            variant=batch.variant,
+            first_run=0,
+            parameters=self.parameters[index],
+            form_of=np.zeros(0),
+            learned=learned,
+            observed=observed,
+            overflowed_at=before.overflowed_at[batch.settings] if before else np.full(rows, np.nan),
+        )
+
+    def _pieces(self, index: int, before: Snapshot | None) -> list[Piece]:
+        """One for each of the batch's tasks."""
+        batch = self.batches[index]
+        whole = self._whole_piece(index, before)
+        own = batch.settings % len(self.experiment.specs)
+        pieces = []
+        for task in self._tasks_of(batch):
+            piece = whole.part(slice(0, batch.n_packs), self.places[task][1])
+            pieces.append(piece._replace(task=task, form_of=self.scoring.form_of[task][own]))
+        return pieces
+
+    def advance(self, before: Snapshot | None, stop: int, run: Runner) -> Snapshot:
+        by_batch = [self._pieces(index, before) for index in range(len(self.batches))]
+        times = self.experiment.checkpoints
+        first, last = np.searchsorted(times, [before.done if before else -1, stop], "right")
+        reports = iter(run([x for row in by_batch for x in row], Stretch(stop, times[first:last])))
+        joined = [join([next(reports) for _ in pieces], axis=1) for pieces in by_batch]
+        return self._collect(joined, before, stop)
 
     def _by_setting(self, parts: Sequence[Array]) -> Array:
-        """From each batch's (units, lanes, ...) to (settings, runs, ...)."""
-        n, runs, tail = len(self.experiment.settings), self.experiment.runs, parts[0].shape[2:]
         order = self.batches[0].settings
-        if order.shape == (n, 1) and (order[:, 0] == np.arange(n)).all():
-            return parts[0].reshape(n, runs, *tail)  # a view: large weights are not copied
-        result = np.empty((n, runs, *tail))
+        if len(parts) == 1 and (order[1:] > order[:-1]).all():
+            return parts[0]  # large weights are not copied
+        result = np.empty((self.experiment.n_settings, *parts[0].shape[1:]))
         for batch, part in zip(self.batches, parts, strict=True):
-            packs, lanes = batch.settings.shape
-            result[batch.settings] = part.reshape(packs, runs, lanes, *tail).swapaxes(1, 2)
+            result[batch.settings] = part
         return result
 
-    def _collect(self, reports: Sequence[Report], stop: int) -> Progress:
-        weights, diverged, n_features = [], [], self.experiment.basis.n_features
-        for report, kernel in zip(reports, self.kernels, strict=True):
-            fields = batches.named(report.records, kernel)
-            diverged.append(fields["diverged_at"][:, : report.rates.shape[1]])
-            if report.weights is None:
-                weights.append(fields["weights"][:, None, :n_features])
-            else:
-                weights.append(report.weights)
-        diverged_at, rates = (
-            self._by_setting(diverged).copy(),
-            self._by_setting([o.rates for o in reports]),
+    def _state(self, batch: Batch, report: Report) -> State:
+        """Every pack saw the same trajectory, but one that overflowed may have stopped early."""
+        furthest = report.observed["time"][..., 0].argmax(axis=0), np.arange(self.experiment.runs)
+        return State(
+            settings=batch.settings,
+            version=self.experiment.specs[0].version,
+            learned=report.learned,
+            observed={
+                name: x[furthest if len(x) > 1 else 0] for name, x in report.observed.items()
+            },
         )
-        estimates = self._by_setting(weights)
-        if (lost := ~np.isnan(diverged_at)).any():
-            estimates[lost] = rates[lost] = np.inf
+
+    def _collect(self, reports: Sequence[Report], before: Snapshot | None, stop: int) -> Snapshot:
+        weights = self._by_setting([report.weights for report in reports])
+        rates = self._by_setting([report.rates for report in reports])
+        overflowed_at = self._by_setting([report.overflowed_at for report in reports])
+        if (lost := ~np.isnan(overflowed_at)).any():
+            weights[lost] = rates[lost] = np.inf
             # Report a checkpoint, wherever the work happened to pause.
             times = np.append(self.experiment.checkpoints, self.experiment.horizon)
-            diverged_at[lost] = times[np.searchsorted(times, diverged_at[lost])]
+            overflowed_at[lost] = times[np.searchsorted(times, overflowed_at[lost])]
         scores = self._by_setting([report.scores for report in reports])
-        return Progress(
-            stop,
-            scores,
-            scores[..., -1],
-            estimates,
-            rates,
-            diverged_at,
-            self.batches,
-            [kernel.fields for kernel in self.kernels],
-            [report.records for report in reports],
+        histories = {
+            name: self._by_setting([report.histories[name] for report in reports])
+            for name in self.engine.histories
+        }
+        if plugin := self.engine.plugin:
+            memory = histories.pop("memory", np.zeros(0))
+            places = plugin.arrays(self.experiment.n_features)
+            histories |= {x: memory[..., places[x]] for x in self.experiment.record if x in places}
+        if before:
+            scores = (
+                np.concatenate([before.scores, scores], -1) if scores.shape[-1] else before.scores
+            )
+            histories = {
+                x: np.concatenate([before.histories[x], histories[x]], 2) for x in histories
+            }
+        return Snapshot(
+            done=stop,
+            scores=scores,
+            final=self._by_setting([report.final for report in reports]),
+            first=self.scoring.first,
+            scales=self.scoring.scales,
+            weights=weights,
+            rates=rates,
+            overflowed_at=overflowed_at,
+            histories=histories,
+            states=list(map(self._state, self.batches, reports)),
         )

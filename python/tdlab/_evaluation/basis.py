@@ -1,27 +1,28 @@
 """A feature matrix, where None stands for the identity that is never built."""
 
 from functools import cached_property
-from typing import Any
 
 import numpy as np
-import scipy.linalg
 import scipy.sparse as sp
+from numpy.typing import ArrayLike
 
 from tdlab import _core
 from tdlab._support import checks as check
-from tdlab._support import inputs, packing
-from tdlab._support.checks import Array, Matrix
+from tdlab._support import inputs, labels, packing
 from tdlab._support.immutable import Immutable
+from tdlab._support.types import Array, Labels, Matrix, MatrixLike
 
 
 class Basis(Immutable):
     features: Matrix | None
     n_states: int
     n_features: int
+    names: Labels  # of the weights: a table's states, or a DataFrame's columns
 
-    def __init__(self, features: Any, n_states: int, labels: inputs.Labels) -> None:
-        if features is not None:
-            features = inputs.matrix("features", features, labels)
+    def __init__(self, given: MatrixLike | None, n_states: int, states: Labels) -> None:
+        features = None
+        if given is not None:
+            features = inputs.matrix("features", given, states)
             if features.ndim != 2 or features.shape[0] != n_states or features.shape[1] == 0:
                 raise ValueError(
                     f"features has shape {features.shape}; pass ({n_states}, K), a row for each "
@@ -31,6 +32,7 @@ class Basis(Immutable):
             check.frozen(features)
         n_features = n_states if features is None else features.shape[1]
         self._set(features=features, n_states=n_states, n_features=n_features)
+        self._set(names=states if given is None else labels.of_columns(given))
 
     @cached_property
     def compiled(self) -> _core.Matrix:
@@ -47,8 +49,10 @@ class Basis(Immutable):
         entries = self.features.data if sp.issparse(self.features) else self.features
         return bool(((entries == 0) | (entries == 1)).all())
 
-    def weights(self, name: str, values: Any, *, stacked: bool = False) -> Array:
+    def weights(self, name: str, values: ArrayLike | None, *, stacked: bool = False) -> Array:
         """Users' weights: K numbers or one for all; with `stacked`, any array of such rows."""
+        if np.shape(getattr(values, "values", ()))[-1:] == (self.n_features,):
+            values = labels.aligned(name, values, self.names, axis=-1)
         array = check.floats(name, 0.0 if values is None else values)
         if array.ndim == 0:
             return np.broadcast_to(array, self.n_features)
@@ -71,27 +75,9 @@ class Basis(Immutable):
             check.memory("this metric", size, "choose msve, or use fewer features")
         return operator @ self.features
 
-    def span(self, states: Array) -> tuple[Array, Array]:
-        """On these states: a largest set of independent features, and an orthonormal basis of the
-        weights that matter. Columns are scaled first, so that a small feature is not a missing one.
-        """
-        assert self.features is not None
-        check.dense_size("the fixed point", self.n_features, "features")
-        rows, noise = self.features[states], np.finfo(float).eps * max(len(states), 100) ** 0.5
-        scales = inputs.dense(abs(rows).max(axis=0)).ravel()
-        scales[scales == 0] = 1
-        if sp.issparse(rows):
-            rows = rows @ sp.diags_array(1 / scales)
-            factor = (rows.T @ rows).toarray()
-        else:
-            factor = rows / scales
-        R, order = scipy.linalg.qr(factor, mode="r", pivoting=True)
-        pivots = np.abs(R.diagonal())
-        rank = int((pivots > 30 * noise * pivots[0]).sum())
-        if rank == self.n_features:
-            return np.arange(rank), np.eye(rank)
-        row_space = R[:rank, np.argsort(order)] * scales
-        return np.sort(order[:rank]), np.linalg.qr(row_space.T)[0]
+    def mean(self, mass: Array) -> Array:
+        """The features' mean over the states."""
+        return mass if self.features is None else np.asarray(self.features.T @ mass)
 
 
 def times(matrix: Matrix, vectors: Array) -> Array:

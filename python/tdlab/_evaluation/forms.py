@@ -2,20 +2,25 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 
 from tdlab import _core
 from tdlab._evaluation.basis import times
-from tdlab._support.checks import Array, Matrix
+from tdlab._support.inputs import dense
 from tdlab._support.packing import core_matrix, padded
+from tdlab._support.types import Array, Matrix
+
+_MOST_DENSIFIED = 5e7  # entries of a sparse form that compression may spell out
 
 
 @dataclass(frozen=True, eq=False)
 class Form:
-    """sum_i weights_i (rows_i . w + shifts_i c - targets_i)^2, c = rate_gain rate - center . w."""
+    """sum_i weights_i (rows_i . w + shifts_i c - targets_i)^2, c = rate_gain rate - center . w.
+
+    With `largest`, it is the largest of the squares whose weight is not zero.
+    """
 
     rows: Matrix | None  # None is the identity
     weights: Array
@@ -23,47 +28,53 @@ class Form:
     shifts: Array | None = None
     center: Array | None = None
     rate_gain: float = 0.0
+    largest: bool = False
     root: bool = False
     time_average: bool = False
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> dict[str, object]:
         return {key: value for key, value in vars(self).items() if key != "compiled"}
 
-    def __call__(self, w: Array) -> Any:
-        """The value of a form that has no shift."""
+    def __call__(self, w: Array) -> Array:
+        """Its value for each w along the last axis, before any reward has been seen."""
         with np.errstate(over="ignore"):
             residual = (w if self.rows is None else times(self.rows, w)) - self.targets
-            total = (self.weights * residual * residual).sum(axis=-1)
-        return np.sqrt(total) if self.root else total
+            if self.shifts is not None:
+                residual = residual - np.multiply.outer(w @ self.center, self.shifts)
+            if self.largest:
+                total = (residual * residual).max(axis=-1, where=self.weights > 0, initial=0)
+            else:
+                total = (self.weights * residual * residual).sum(axis=-1)
+        value: Array = np.sqrt(total) if self.root else total
+        return value
 
     def compressed(self) -> "Form":
-        """The same form on about K rows, by QR, which keeps it a sum of squares."""
+        """The same form on a triangle of about K rows, by QR, which keeps it a sum of squares."""
         rows = self.rows
-        if rows is None or len(self.weights) <= rows.shape[1] + 2:
+        if rows is None or self.largest or rows.shape[0] < rows.shape[1]:
             return self
-        K = rows.shape[1]
-        if sp.issparse(rows) and (rows.nnz < K * K or len(self.weights) * K > 5e7):
+        n, K = rows.shape
+        if sp.issparse(rows) and (rows.nnz < K * K or n * K > _MOST_DENSIFIED):
             return self
         shifts = [] if self.shifts is None else [self.shifts]
-        table = np.column_stack(
-            [rows.toarray() if sp.issparse(rows) else rows, *shifts, self.targets]
-        )
+        table = np.column_stack([dense(rows), *shifts, self.targets])
         table *= np.sqrt(np.abs(self.weights))[:, None]
         parts = [np.linalg.qr(table[sign * self.weights > 0], mode="r") for sign in (1, -1)]
-        R, signs = np.vstack(parts), np.repeat([1.0, -1.0], [len(part) for part in parts])
+        signs = np.repeat([1.0, -1.0], [len(part) for part in parts])
+        R = np.vstack(parts)
         shift = R[:, K] if shifts else None
         return replace(self, rows=R[:, :K], weights=signs, targets=R[:, -1], shifts=shift)
 
     @cached_property
     def compiled(self) -> _core.Form:
-        shifts, center = (None if x is None else padded(x) for x in (self.shifts, self.center))
         return _core.Form(
-            core_matrix(self.rows, len(self.weights)),
-            padded(self.weights),
-            padded(self.targets),
-            shifts,
-            center,
-            self.rate_gain,
-            self.root,
-            self.time_average,
+            rows=core_matrix(self.rows, len(self.weights)),
+            weights=padded((self.weights > 0) * 1.0 if self.largest else self.weights),
+            targets=padded(self.targets),
+            shifts=None if self.shifts is None else padded(self.shifts),
+            center=None if self.center is None else padded(self.center),
+            rate_gain=self.rate_gain,
+            largest=self.largest,
+            root=self.root,
+            time_average=self.time_average,
         )

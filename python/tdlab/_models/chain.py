@@ -7,14 +7,19 @@ from typing import Any
 import numpy as np
 import scipy.linalg
 import scipy.sparse as sp
+from numpy.typing import ArrayLike
 
 from tdlab import _core
 from tdlab._models.outcomes import Outcomes, source
 from tdlab._numerics import graphs, mixing, solvers
 from tdlab._support import checks as check
-from tdlab._support import inputs
-from tdlab._support.checks import Array, Matrix
+from tdlab._support import distributions, inputs, labels
 from tdlab._support.immutable import Immutable
+from tdlab._support.types import Array, Labels, Matrix, MatrixLike, Start
+
+_SMALL_GAP = 1e-4  # below it, a gap found as 1 - eigenvalue has lost too many digits
+_RESOLVED = 1e-8  # eigenvalues this far below the largest are rounding
+_LEAST_EPS = 1e-13  # so are smaller distances
 
 
 class MarkovChain(Immutable):
@@ -29,20 +34,24 @@ class MarkovChain(Immutable):
 
     P: Matrix
     n_states: int
-    states: inputs.Labels
+    states: Labels
 
-    def __init__(self, P: Any) -> None:
-        states = inputs.labels_of(P)
-        matrix = inputs.normalized("P", inputs.square("P", P, states))
+    def __init__(self, P: MatrixLike) -> None:
+        states = labels.of_states(P)
+        matrix = distributions.normalized("P", inputs.square("P", P, states))
         self._set(P=check.frozen(matrix), n_states=matrix.shape[0], states=states)
 
     def __repr__(self) -> str:
         return f"MarkovChain(n_states={self.n_states})"
 
-    def _like(self, P: Matrix) -> "MarkovChain":
-        chain = MarkovChain(P if sp.issparse(self.P) else P.toarray())
-        chain._set(states=self.states)
+    @classmethod
+    def labelled(cls, P: Matrix, states: Labels) -> "MarkovChain":
+        chain = cls(P)
+        chain._set(states=states)
         return chain
+
+    def _like(self, P: Matrix) -> "MarkovChain":
+        return MarkovChain.labelled(P if sp.issparse(self.P) else P.toarray(), self.states)
 
     @cached_property
     def _sparse(self) -> Matrix:
@@ -72,10 +81,11 @@ class MarkovChain(Immutable):
             first, second = (check.show(states.tolist()) for states in self.closed_classes[:2])
             raise ValueError(
                 f"the chain is reducible, with {len(self.closed_classes)} closed classes such as "
-                f"{first} and {second}, so it has no single stationary law. If they end episodes, "
-                "list them in the MRP's `terminal` and give a `start`; else start in one class"
+                f"{first} and {second}, so it has no single stationary law. Give a `start` in one "
+                "of them. If they pay nothing and end episodes, list them in the MRP's `terminal`"
             )
-        law, states = np.zeros(self.n_states), self.closed_classes[0]
+        states = self.closed_classes[0]
+        law = np.zeros(self.n_states)
         law[states] = solvers.stationary_law(graphs.restricted(self.P, states))
         return np.asarray(check.frozen(law))
 
@@ -110,13 +120,13 @@ class MarkovChain(Immutable):
     @cached_property
     def pairs(self) -> "MarkovChain":
         """The chain of consecutive pairs; its `states` are the possible (s, s')."""
-        P, entries = self._sparse, np.arange(self._sparse.nnz)
+        P = self._sparse
+        entries = np.arange(P.nnz)
         size = np.diff(P.indptr)[P.indices].sum(dtype=float)
         check.memory("the pair chain", 50 * size, "use mixing_time() + 1 for its mixing time")
         by_origin = sp.csr_array((P.data, entries, P.indptr), shape=(self.n_states, P.nnz))
-        chain = MarkovChain(by_origin[P.indices])
-        chain._set(states=tuple(zip(inputs.rows_of(P).tolist(), P.indices.tolist(), strict=True)))
-        return chain
+        pairs = zip(inputs.rows_of(P).tolist(), P.indices.tolist(), strict=True)
+        return MarkovChain.labelled(by_origin[P.indices], tuple(pairs))
 
     @cached_property
     def laplacian(self) -> Matrix:
@@ -125,26 +135,28 @@ class MarkovChain(Immutable):
         matrix = sp.csr_array(sp.diags_array(links.sum(axis=1)) - links)
         return check.frozen(matrix if sp.issparse(self.P) else matrix.toarray())
 
-    def _vector(self, values: Any) -> Array:
+    def _vector(self, values: ArrayLike) -> Array:
         vector = inputs.dense(inputs.matrix("values", values, self.states))
         if vector.shape != (self.n_states,):
             raise ValueError(f"values has shape {vector.shape}; pass {self.n_states} numbers")
         return vector
 
-    def d_norm(self, values: Any) -> float:
+    def d_norm(self, values: ArrayLike) -> float:
         """|z|_D, the root of sum mu(s) z(s)^2."""
         return math.sqrt(self.stationary @ self._vector(values) ** 2)
 
-    def dirichlet_norm(self, values: Any, k: int = 1) -> float:
+    def dirichlet_norm(self, values: ArrayLike, k: int = 1) -> float:
         """|z|_Dir,k, the root of 1/2 sum mu(s) P^k(s, s') (z(s') - z(s))^2."""
-        z, k = self._vector(values), check.whole("k", k, 1)
+        z = self._vector(values)
+        k = check.whole("k", k, 1)
         power = self._sparse if k == 1 else sp.csr_array(self._powers("a k-step seminorm").at(k))
         rows = inputs.rows_of(power)
         return math.sqrt(self.stationary[rows] * power.data @ (z[power.indices] - z[rows]) ** 2 / 2)
 
     def _balanced(self) -> Array:
         """A matrix with P's eigenvalues, but 0 for the 1. Spread masses make P ill conditioned."""
-        P, mu = inputs.dense(self.P), self.stationary
+        P = inputs.dense(self.P)
+        mu = self.stationary
         root = np.sqrt(mu)
         if self.is_irreducible and self.is_reversible:
             return np.asarray(np.sqrt(P) * np.sqrt(P.T) - np.outer(root, root))
@@ -152,7 +164,8 @@ class MarkovChain(Immutable):
 
     def _deviation(self) -> Array:
         """The group inverse of I - P. Its large eigenvalues give the small gaps accurately."""
-        n, mu = self.n_states, self.stationary
+        n = self.n_states
+        mu = self.stationary
         others = np.delete(np.arange(n), mu.argmax())
         moves = graphs.without_diagonal(inputs.dense(self.P))[others]
         green = np.zeros((n, n))
@@ -168,12 +181,12 @@ class MarkovChain(Immutable):
             return 0.0
         check.dense_size("spectral_gap", self.n_states)
         values = np.linalg.eigvals(self._balanced())
-        near_one = np.abs(1 - values) < 1e-4
+        near_one = np.abs(1 - values) < _SMALL_GAP
         gap = 1 - np.abs(values[~near_one]).max(initial=0)
         if near_one.any():
             inverses = np.linalg.eigvals(self._deviation())
             sizes = np.abs(inverses)
-            slow = 1 / inverses[sizes > max(5e3, 1e-8 * sizes.max())]
+            slow = 1 / inverses[sizes > max(0.5 / _SMALL_GAP, _RESOLVED * sizes.max())]
             gap = min(gap, ((2 * slow.real - np.abs(slow) ** 2) / (1 + np.abs(1 - slow))).min())
         return max(float(gap), 0.0)
 
@@ -183,10 +196,11 @@ class MarkovChain(Immutable):
         check.dense_size("relaxation_time", self.n_states)
         if self.n_states == 1:
             return 1.0
-        symmetric, root = self.reversibilization, np.sqrt(self.stationary)
+        symmetric = self.reversibilization
+        root = np.sqrt(self.stationary)
         # Moving the eigenvalue 1 to -1 leaves lambda_2 on top, even if it is negative.
         second = scipy.linalg.eigvalsh(symmetric._balanced() - np.outer(root, root))[-1]
-        if second < 1 - 1e-4:
+        if second < 1 - _SMALL_GAP:
             return float(1 / (1 - second))
         return float(np.linalg.eigvals(symmetric._deviation()).real.max())
 
@@ -194,35 +208,41 @@ class MarkovChain(Immutable):
         check.dense_size(what, self.n_states)
         return mixing.Powers(inputs.dense(self.P))
 
-    def distance(self, t: Any) -> Any:
+    def distance(self, t: ArrayLike) -> Any:
         """d(t), the largest total variation distance from mu after t steps. `t` may be an array."""
-        times, powers = check.wholes("t", t), self._powers("distance")
+        times = check.wholes("t", t)
+        powers = self._powers("distance")
         found = [mixing.distance(powers.at(int(time)), self.stationary) for time in times.flat]
         return np.reshape(found, times.shape) if times.ndim else found[0]
 
-    def mixing_time(self, eps: Any = 0.25) -> Any:
+    def mixing_time(self, eps: ArrayLike = 0.25) -> Any:
         """The least t with d(t) <= eps, exactly. `eps` may be an array."""
-        levels, powers = check.floats("eps", eps), self._powers("mixing_time")
+        levels = check.floats("eps", eps)
+        powers = self._powers("mixing_time")
         stationary = self.stationary
         if self.period > 1:
             raise ValueError(
                 f"the chain is periodic, with period {self.period}, so it never mixes; "
                 "the lazy chain (I + P) / 2 does"
             )
-        found = [powers.first_within(stationary, check.real("eps", x, 1e-13)) for x in levels.flat]
+        found = [
+            powers.first_within(stationary, check.real("eps", x, _LEAST_EPS)) for x in levels.flat
+        ]
         return np.reshape(found, levels.shape) if levels.ndim else found[0]
 
     @cached_property
     def _table(self) -> _core.Table:
         return Outcomes.of_matrix(self._sparse).table(0.0)
 
-    def sample(self, steps: int, runs: int = 1, seed: int = 0, start: Any = None) -> Array:
+    def sample(self, steps: int, runs: int = 1, seed: int = 0, start: Start | None = None) -> Array:
         """Draw states, shaped (runs, steps).
 
         Each run's first state comes from `start`: a state or a distribution, by default mu.
         """
-        steps, runs = check.whole("steps", steps), check.whole("runs", runs, 1)
+        steps = check.whole("steps", steps)
+        runs = check.whole("runs", runs, 1)
         check.memory(f"{runs:,} runs of {steps:,} steps", 8 * runs * (steps + 1), "ask for fewer")
         given = self.stationary if start is None else start
-        law = inputs.start_law(given, self.n_states, self.states)
-        return source(self._table, _core.Drawing.walk, law).states(check.seed(seed), 0, runs, steps)
+        law = distributions.start_law(given, self.n_states, self.states)
+        walk = source(self._table, _core.Drawing.walk, law)
+        return walk.states(seed=check.seed(seed), first_run=0, runs=runs, steps=steps)

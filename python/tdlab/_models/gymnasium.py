@@ -8,9 +8,9 @@ import scipy.sparse as sp
 from tdlab._models.outcomes import Outcomes
 from tdlab._numerics.graphs import hops
 from tdlab._support import checks as check
-from tdlab._support import inputs
-from tdlab._support.checks import Array
+from tdlab._support import distributions
 from tdlab._support.optional import extra
+from tdlab._support.types import Array
 
 # Wrappers that leave states, actions and rewards alone.
 _HARMLESS = {
@@ -55,7 +55,8 @@ def _unwrapped(env: Any, options: dict[str, Any]) -> Any:
 def read(env: Any, options: dict[str, Any]) -> tuple[Outcomes, int, Any, Array]:
     """The outcomes, the number of actions, the start law and the terminal states."""
     env = _unwrapped(env, options)
-    n, n_actions = len(env.P), len(env.P[0])
+    n = len(env.P)
+    n_actions = len(env.P[0])
     listed = [
         (s * n_actions + a, *outcome)
         for s in range(n)
@@ -63,14 +64,14 @@ def read(env: Any, options: dict[str, Any]) -> tuple[Outcomes, int, Any, Array]:
         for outcome in env.P[s][a]
     ]
     row, probability, following, reward, terminated = check.floats("env.P", listed).T
-    row, following = (
-        row.astype(np.int64),
-        check.wholes("a next state in env.P", following, 0, n - 1),
-    )
+    row = row.astype(np.int64)
+    following = check.wholes("a next state in env.P", following, 0, n - 1)
     offsets = np.append(0, np.bincount(row, minlength=n * n_actions).cumsum())
     rows = sp.csr_array((probability.copy(), following.copy(), offsets), shape=(n * n_actions, n))
-    probability = inputs.normalized("env.P", rows).data
-    outcomes = Outcomes.of(n * n_actions, row, probability, following, reward, terminated)
+    probability = distributions.normalized("env.P", rows).data
+    outcomes = Outcomes.of(
+        n * n_actions, row, probability, following, reward=reward, terminated=terminated
+    )
 
     # Termination belongs to the outcome. A state is terminal only if no live state enters it
     # without ending: Taxi's goal states lead to each other, but only after the episode is over.

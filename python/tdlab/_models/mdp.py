@@ -1,18 +1,28 @@
 """Markov decision processes."""
 
 import dataclasses
-from typing import Any
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias, get_args
 
 import numpy as np
 import scipy.sparse as sp
+from numpy.typing import ArrayLike
 
+from tdlab._models import gymnasium, planning
+from tdlab._models import rewards as state_rewards
 from tdlab._models.model import Model
 from tdlab._models.mrp import MRP
 from tdlab._models.outcomes import Outcomes
-from tdlab._numerics import graphs
+from tdlab._models.rewards import RewardOn
 from tdlab._support import checks as check
-from tdlab._support import inputs
-from tdlab._support.checks import Array, Matrix
+from tdlab._support import distributions, inputs, labels
+from tdlab._support.types import Array, Labels, Matrix, MatrixLike, Start, States
+
+if TYPE_CHECKING:
+    from gymnasium import Env
+
+Order: TypeAlias = Literal["state-first", "action-first"]
+Policy: TypeAlias = ArrayLike | Literal["uniform"]
 
 
 def _is_matrix_list(values: Any) -> bool:
@@ -20,9 +30,11 @@ def _is_matrix_list(values: Any) -> bool:
     return listed and len(values) > 0 and all(getattr(x, "ndim", 0) == 2 for x in values)
 
 
-def _stacked(
-    name: str, values: Any, order: str | None, states: inputs.Labels
-) -> tuple[Matrix, str]:
+def _labels_of(P: Any) -> Labels:
+    return labels.of_states(P[0]) if _is_matrix_list(P) else None
+
+
+def _stacked(name: str, values: Any, order: str | None, states: Labels) -> tuple[Matrix, str]:
     """A three-way array as a matrix with row s * A + a, and the order it was read in."""
     if _is_matrix_list(values) and order != "state-first":
         parts = [inputs.square(f"{name}[{a}]", x, states) for a, x in enumerate(values)]
@@ -56,7 +68,7 @@ class MDP(Model):
     P : (S, A, S) or (A, S, S) array, or a list of one (S, S) matrix per action
         Transition probabilities. The matrices may be sparse.
     rewards : (S,), (S, A) or shaped like P
-    gamma, start, terminal
+    gamma, start, terminal, reward_on
         As for `MRP`.
     order : "state-first" or "action-first", optional
         Required when S == A, since the shape cannot tell.
@@ -64,20 +76,23 @@ class MDP(Model):
 
     def __init__(
         self,
-        P: Any,
-        rewards: Any,
+        P: ArrayLike | Sequence[MatrixLike],
+        rewards: MatrixLike | Sequence[MatrixLike],
         gamma: float,
-        start: Any = None,
-        terminal: Any = None,
-        order: str | None = None,
+        start: Start | None = None,
+        terminal: States | None = None,
+        order: Order | None = None,
+        *,
+        reward_on: RewardOn | None = None,
     ) -> None:
         if order is not None:
-            check.choice("order", order, ("state-first", "action-first"))
-        states = inputs.labels_of(P[0]) if _is_matrix_list(P) else None
-        matrix, order = _stacked("P", P, order, states)
-        n, n_actions = matrix.shape[1], matrix.shape[0] // matrix.shape[1]
-        ends = inputs.state_indices("terminal", terminal, n, states)
-        matrix = inputs.normalized(
+            check.choice("order", order, get_args(Order))
+        states = _labels_of(P)
+        matrix, read_as = _stacked("P", P, order, states)
+        n = matrix.shape[1]
+        n_actions = matrix.shape[0] // n
+        ends = labels.state_indices("terminal", terminal, n, states)
+        matrix = distributions.normalized(
             "P",
             matrix,
             ignored=(ends[:, None] * n_actions + np.arange(n_actions)).ravel(),
@@ -85,52 +100,49 @@ class MDP(Model):
         )
         outcomes = Outcomes.of_matrix(sp.csr_array(matrix))
 
-        given = None if _is_matrix_list(rewards) else inputs.matrix("rewards", rewards, states)
+        given = None if _is_matrix_list(rewards) else inputs.by_action("rewards", rewards, states)
         if given is None or given.ndim == 3:
-            given = _stacked("rewards", rewards, order, states)[0]
+            given = _stacked("rewards", rewards, read_as, states)[0]
+            state_rewards.refuse_entry(reward_on)
             reward = outcomes.entries_of(given) if given.shape == matrix.shape else None
         elif given.shape in ((n,), (n, n_actions)):
-            by_action = np.broadcast_to(inputs.dense(given).reshape(n, -1), (n, n_actions))
-            reward = by_action.ravel()[outcomes.row]
+            table = np.broadcast_to(inputs.dense(given).reshape(n, -1), (n, n_actions))
+            reward = state_rewards.by_state(table, outcomes, ends, reward_on)
         else:
             reward = None
         if reward is None:
             raise ValueError(
-                f"rewards has shape {np.shape(rewards)}; pass ({n},), ({n}, {n_actions}) or the "
+                f"rewards has shape {given.shape}; pass ({n},), ({n}, {n_actions}) or the "
                 "shape of P"
             )
         outcomes = dataclasses.replace(outcomes, reward=reward).ending_at(ends, n_actions)
-        self._define(outcomes, gamma, start, ends, states, n, n_actions)
-
-    @classmethod
-    def _of(
-        cls, outcomes: Outcomes, n_actions: int, gamma: float, start: Any = None, terminal: Any = ()
-    ) -> "MDP":
-        mdp, ends = cls.__new__(cls), np.array(terminal, np.int64)
-        n_states = outcomes.n_rows // n_actions
-        mdp._define(
-            outcomes.ending_at(ends, n_actions), gamma, start, ends, None, n_states, n_actions
+        self._define(
+            outcomes, gamma=gamma, start=start, terminal=ends, states=states, n_actions=n_actions
         )
-        return mdp
+
+    def _count_states(self, outcomes: Outcomes, n_actions: int) -> int:
+        return outcomes.n_rows // n_actions
 
     @classmethod
-    def from_gymnasium(cls, env: Any, gamma: float, **options: Any) -> "MDP":
+    def from_gymnasium(cls, env: "Env[Any, Any] | str", gamma: float, **options: object) -> "MDP":
         """The model behind a Gymnasium environment, or its id and `gymnasium.make`'s options.
 
         The model is the task without its time limit. Environments whose `P` is missing or does not
         describe what `step` does are refused.
         """
-        from tdlab._models.gymnasium import read
+        outcomes, n_actions, start, terminal = gymnasium.read(env, options)
+        outcomes = outcomes.ending_at(terminal, n_actions)
+        return cls.from_outcomes(
+            outcomes, gamma, start=start, terminal=terminal, n_actions=n_actions
+        )
 
-        outcomes, n_actions, start, terminal = read(env, options)
-        return cls._of(outcomes, n_actions, gamma, start, terminal)
-
-    def _policy(self, name: str, policy: Any) -> Array:
-        n, n_actions = self.n_states, self.n_actions
+    def _policy(self, name: str, policy: Policy) -> Array:
+        n = self.n_states
+        n_actions = self.n_actions
         if isinstance(policy, str):
             check.choice(name, policy, ("uniform",))
             return np.full((n, n_actions), 1 / n_actions)
-        given = inputs.dense(inputs.matrix(name, policy, self.states))
+        given = inputs.dense(inputs.by_action(name, policy, self.states))
         if given.shape == (n,):
             actions = check.wholes(name, given, 0, n_actions - 1)
             return np.asarray(actions[:, None] == np.arange(n_actions), float)
@@ -140,9 +152,9 @@ class MDP(Model):
                 "actions or 'uniform'"
             )
         given[self.terminal] = 1 / n_actions
-        return np.asarray(inputs.normalized(name, given))
+        return np.asarray(distributions.normalized(name, given))
 
-    def with_policy(self, policy: Any, behavior: Any = None) -> MRP:
+    def with_policy(self, policy: Policy, behavior: Policy | None = None) -> MRP:
         """The process that evaluates `policy`, on transitions drawn under `behavior` if given.
 
         Each is (S, A) probabilities, (S,) actions or "uniform".
@@ -155,42 +167,29 @@ class MDP(Model):
                 f"behavior never takes action {uncovered[0, 1]} in state {uncovered[0, 0]}, but "
                 "policy does; off-policy evaluation needs coverage, so give it some probability"
             )
-        outcomes, row = self._outcomes, self._outcomes.row
+        outcomes = self.outcomes
+        row = outcomes.row
         ratio = np.divide(target, acting, out=np.ones_like(target), where=acting > 0)
+        chosen = acting.ravel()[row]
         by_state = Outcomes.of(
             self.n_states,
-            row // self.n_actions,
-            outcomes.probability * acting.ravel()[row],
-            outcomes.next_state,
-            outcomes.reward,
-            outcomes.terminated,
-            ratio.ravel()[row],
+            row=row // self.n_actions,
+            probability=outcomes.probability * chosen,
+            next_state=outcomes.next_state,
+            reward=outcomes.reward,
+            terminated=outcomes.terminated,
+            ratio=ratio.ravel()[row],
+            behavior=chosen,
         )
-        return MRP._of(
-            by_state, self.gamma, self._start, self.terminal, self.states, self.n_actions
+        return MRP.from_outcomes(
+            by_state,
+            self.gamma,
+            start_law=self.start_law,
+            terminal=self.terminal,
+            states=self.states,
+            n_actions=self.n_actions,
         )
-
-    def _quickest_to_end(self) -> Array:
-        """A policy that ends the episode from wherever one can, so that its values are finite."""
-        outcomes, n = self._outcomes, self.n_states
-        state = outcomes.row // self.n_actions
-        idle = outcomes.totals((outcomes.next_state != state) | (outcomes.reward != 0)) == 0
-        ends = outcomes.terminated | idle.reshape(n, -1).all(axis=1)[state]
-        following = np.where(ends, n, outcomes.next_state)
-        backwards = sp.csr_array((np.ones(len(state)), (following, state)), shape=(n + 1, n + 1))
-        left = graphs.hops(backwards, np.array([n]))[following]
-        return np.asarray(np.minimum.reduceat(left, outcomes.offsets[:-1]).reshape(n, -1).argmin(1))
 
     def optimal_policy(self) -> Array:
-        """An optimal action for each state, by policy iteration. On a tie the action stays."""
-        outcomes, states = self._outcomes, np.arange(self.n_states)
-        policy, seen = self._quickest_to_end(), set()
-        while policy.tobytes() not in seen:
-            seen.add(policy.tobytes())
-            future = self.with_policy(policy).values[outcomes.next_state] * ~outcomes.terminated
-            returns = outcomes.probability * (outcomes.reward + self.gamma * future)
-            worth = outcomes.totals(returns).reshape(self.n_states, -1)
-            noise = 1e-14 * outcomes.totals(np.abs(returns)).reshape(self.n_states, -1).max(axis=1)
-            better = worth.max(axis=1) > worth[states, policy] + noise
-            policy = np.where(better, worth.argmax(axis=1), policy)
-        return policy
+        """An optimal action for each state. Among ties, one that leads toward reward or an end."""
+        return planning.optimal_policy(self.outcomes, self.n_actions, self.gamma)

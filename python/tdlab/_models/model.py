@@ -1,42 +1,78 @@
 """What an MRP and an MDP share."""
 
-from functools import cached_property
-from typing import Any
+from typing import Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from tdlab._models.outcomes import Outcomes, compact
+from tdlab._models.outcomes import Outcomes
 from tdlab._support import checks as check
-from tdlab._support import inputs
-from tdlab._support.checks import Array, Matrix
+from tdlab._support import distributions
 from tdlab._support.immutable import Immutable
+from tdlab._support.types import Array, Labels, Matrix, Start
 
 
 class Model(Immutable):
     gamma: float
     n_states: int
     n_actions: int
-    states: inputs.Labels
+    states: Labels
     terminal: Array
-    _outcomes: Outcomes
-    _start: Matrix | None
+    outcomes: Outcomes
+    start_law: Matrix | None  # `start`, as a sparse row
 
     def _define(
         self,
         outcomes: Outcomes,
-        gamma: Any,
-        start: Any,
-        terminal: Array,
-        states: inputs.Labels,
-        n_states: int,
+        *,
+        gamma: float,
+        start: Start | None,
+        terminal: ArrayLike,
+        states: Labels,
         n_actions: int,
     ) -> None:
-        self._set(_outcomes=outcomes, gamma=check.real("gamma", gamma, 0, 1), states=states)
-        self._set(n_states=n_states, n_actions=n_actions, terminal=check.frozen(terminal))
-        self._set(_start=None if start is None else self._law(start))
+        self._set(
+            outcomes=outcomes,
+            gamma=check.real("gamma", gamma, 0, 1),
+            states=states,
+            n_states=self._count_states(outcomes, n_actions),
+            n_actions=n_actions,
+            terminal=check.frozen(np.array(terminal, np.int64)),
+        )
+        self._set(start_law=None if start is None else self.law_of(start))
 
-    def _law(self, start: Any) -> Matrix:
-        law = inputs.start_law(start, self.n_states, self.states)
+    def _count_states(self, outcomes: Outcomes, n_actions: int) -> int:
+        return outcomes.n_rows
+
+    # Members with no docstring serve the rest of tdlab, and are not in the API reference.
+
+    @classmethod
+    def from_outcomes(
+        cls,
+        outcomes: Outcomes,
+        gamma: float,
+        *,
+        start: Start | None = None,
+        start_law: Matrix | None = None,  # in place of `start`: kept to the last bit
+        terminal: ArrayLike = (),
+        states: Labels = None,
+        n_actions: int = 1,
+    ) -> Self:
+        model = cls.__new__(cls)
+        model._define(
+            outcomes,
+            gamma=gamma,
+            start=start,
+            terminal=terminal,
+            states=states,
+            n_actions=n_actions,
+        )
+        if start_law is not None:
+            model._set(start_law=start_law)
+        return model
+
+    def law_of(self, start: Start) -> Matrix:
+        law = distributions.start_law(start, self.n_states, self.states)
         if (ended := np.intersect1d(law.indices, self.terminal)).size:
             raise ValueError(f"start includes the terminal state {ended[0]}; start elsewhere")
         return law
@@ -44,12 +80,12 @@ class Model(Immutable):
     @property
     def start(self) -> Array | None:
         """The law of the first state, if the model has one."""
-        return None if self._start is None else np.asarray(self._start.toarray()[0])
+        return None if self.start_law is None else np.asarray(self.start_law.toarray()[0])
 
-    @cached_property
+    @property
     def is_episodic(self) -> bool:
         """Whether some outcome ends the episode."""
-        return bool(compact(self._outcomes.terminated).any())
+        return self.outcomes.is_episodic
 
     def __repr__(self) -> str:
         return (

@@ -1,16 +1,17 @@
 """The table of outcomes that every model becomes: one per action and result, never merged."""
 
 from dataclasses import dataclass
-from typing import Any
+from functools import cached_property
 
 import numpy as np
 import scipy.sparse as sp
+from numpy.typing import ArrayLike
 
 from tdlab import _core
-from tdlab._support.checks import Array, Matrix
+from tdlab._support.types import Array, Matrix
 
 
-def constant(value: Any, n: int) -> Array:
+def constant(value: ArrayLike, n: int) -> Array:
     """A column that takes no memory."""
     return np.broadcast_to(value, n)
 
@@ -30,6 +31,7 @@ class Outcomes:
     reward: Array
     terminated: Array
     ratio: Array
+    behavior: Array  # the probability of the outcome's action under the behaviour policy
 
     @classmethod
     def of(
@@ -38,37 +40,49 @@ class Outcomes:
         row: Array,
         probability: Array,
         next_state: Array,
-        reward: Any = 0.0,
-        terminated: Any = False,
-        ratio: Any = 1.0,
+        *,
+        reward: ArrayLike = 0.0,
+        terminated: ArrayLike = False,
+        ratio: ArrayLike = 1.0,
+        behavior: ArrayLike = 1.0,
     ) -> "Outcomes":
         """From columns in any order. Impossible outcomes are dropped."""
-        picked: Any = slice(None)
+        picked: slice | Array = slice(None)
         if not probability.all() or (row[1:] < row[:-1]).any():
             picked = np.flatnonzero(probability)
             picked = picked[np.argsort(row[picked], kind="stable")]
         offsets = np.append(0, np.bincount(row[picked], minlength=n_rows).cumsum())
 
-        def column(values: Any, kind: type) -> Array:
+        def column(values: ArrayLike, kind: type) -> Array:
             values = np.asarray(values, kind)
             alike = values.ndim == 0 or (values == values[0]).all()
             return constant(values.flat[0], offsets[-1]) if alike else values[picked]
 
         return cls(
-            offsets,
-            probability[picked],
-            np.asarray(next_state[picked], np.int32),
-            column(reward, float),
-            column(terminated, bool),
-            column(ratio, float),
+            offsets=offsets,
+            probability=probability[picked],
+            next_state=np.asarray(next_state[picked], np.int32),
+            reward=column(reward, float),
+            terminated=column(terminated, bool),
+            ratio=column(ratio, float),
+            behavior=column(behavior, float),
         )
 
     @classmethod
     def of_matrix(cls, P: Matrix) -> "Outcomes":
-        n = P.nnz
-        next_state = P.indices.astype(np.int32, copy=False)
-        details = constant(0.0, n), constant(False, n), constant(1.0, n)
-        return cls(P.indptr.astype(np.int64), P.data, next_state, *details)
+        return cls(
+            offsets=P.indptr.astype(np.int64),
+            probability=P.data,
+            next_state=P.indices.astype(np.int32, copy=False),
+            reward=constant(0.0, P.nnz),
+            terminated=constant(False, P.nnz),
+            ratio=constant(1.0, P.nnz),
+            behavior=constant(1.0, P.nnz),
+        )
+
+    @cached_property
+    def is_episodic(self) -> bool:
+        return bool(compact(self.terminated).any())
 
     @property
     def n_rows(self) -> int:
@@ -99,18 +113,20 @@ class Outcomes:
         """Entering a terminal state ends the episode. What its own rows held does not count."""
         if len(terminal) == 0:
             return self
-        row, n = self.row, self.n_rows
-        is_terminal = np.zeros(n // n_actions, bool)
+        row = self.row
+        is_terminal = np.zeros(self.n_rows // n_actions, bool)
         is_terminal[terminal] = True
         idle = np.flatnonzero(np.repeat(is_terminal, n_actions))
+        ones = np.ones(len(idle))
         return Outcomes.of(
-            n,
-            np.append(row, idle),
-            np.append(self.probability * ~is_terminal[row // n_actions], np.ones(len(idle))),
-            np.append(self.next_state, idle // n_actions),
-            np.append(self.reward, np.zeros(len(idle))),
-            np.append(self.terminated | is_terminal[self.next_state], np.ones(len(idle), bool)),
-            np.append(self.ratio, np.ones(len(idle))),
+            self.n_rows,
+            row=np.append(row, idle),
+            probability=np.append(self.probability * ~is_terminal[row // n_actions], ones),
+            next_state=np.append(self.next_state, idle // n_actions),
+            reward=np.append(self.reward, 0 * ones),
+            terminated=np.append(self.terminated | is_terminal[self.next_state], ones > 0),
+            ratio=np.append(self.ratio, ones),
+            behavior=np.append(self.behavior, ones),
         )
 
     def table(self, gamma: float, restart: int | None = None) -> _core.Table:
@@ -120,15 +136,21 @@ class Outcomes:
         if restart is not None:
             next_state = np.where(self.terminated, np.int32(restart), next_state)
         return _core.Table(
-            self.offsets,
-            self.probability,
-            next_state.view(np.uint32),
-            self.reward,
-            np.where(terminated, 0.0, gamma),
-            compact(self.ratio),
-            terminated,
+            offsets=self.offsets,
+            probability=self.probability,
+            next_state=next_state.view(np.uint32),
+            reward=self.reward,
+            discount=np.where(terminated, 0.0, gamma),
+            ratio=compact(self.ratio),
+            last=terminated,
         )
 
 
 def source(table: _core.Table, drawing: _core.Drawing, start: Matrix) -> _core.Source:
-    return _core.Source(table, drawing, start.shape[1], start.indices.astype(np.uint32), start.data)
+    return _core.Source(
+        table=table,
+        drawing=drawing,
+        n_states=start.shape[1],
+        starts=start.indices.astype(np.uint32),
+        chances=start.data,
+    )

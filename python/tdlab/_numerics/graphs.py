@@ -6,8 +6,8 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.sparse import csgraph
 
-from tdlab._support.checks import Array, Matrix
 from tdlab._support.inputs import rows_of
+from tdlab._support.types import Array, Matrix
 
 
 def closed_classes(graph: Matrix) -> list[Array]:

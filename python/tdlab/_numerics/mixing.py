@@ -3,7 +3,7 @@
 import numpy as np
 
 from tdlab._support import checks as check
-from tdlab._support.checks import Array
+from tdlab._support.types import Array
 
 
 def _product(first: Array, second: Array) -> Array:

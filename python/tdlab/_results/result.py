@@ -1,32 +1,34 @@
 """What a simulation returns."""
 
-import functools
-import os
+import html
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal, TypeAlias, get_args
 
 import numpy as np
 import pandas as pd
 import xarray as xr
+from numpy.typing import ArrayLike
 
-from tdlab._engine.driver import drive
-from tdlab._engine.experiment import Experiment, read_checkpoints, read_horizon
-from tdlab._engine.snapshot import Progress
+from tdlab._engine.arguments import read_checkpoints, read_horizon
+from tdlab._engine.distribute import Executor
+from tdlab._engine.driver import Options, drive
+from tdlab._engine.experiment import Experiment
+from tdlab._engine.job import Job
+from tdlab._engine.snapshot import Snapshot
 from tdlab._evaluation.problem import Problem
-from tdlab._learners.prediction import Learner
-from tdlab._models.mrp import MRP
-from tdlab._results.dataset import dataset
-from tdlab._results.statistics import interval
+from tdlab._learners.base import Learner
+from tdlab._results import files, selection, statistics
+from tdlab._results.dataset import coordinates, dataset, label_array
 from tdlab._support import checks as check
-from tdlab._support.checks import Array
+from tdlab._support.types import Array, FilePath
 
-Path = str | os.PathLike[str]
+Over: TypeAlias = Literal["last", "auc"]
 
 
-def _label_array(labels: Any) -> Array:
-    if len(set(map(type, labels))) == 1 and isinstance(labels[0], int | float | str):
-        return np.array(labels)
-    return np.fromiter(labels, object, len(labels))
+def html_view(title: str, table: pd.DataFrame) -> str:
+    """For a notebook."""
+    rows = table.to_html(max_rows=10, float_format="{:.4g}".format, na_rep="")
+    return f"<div><p><code>{html.escape(title)}</code></p>{rows}</div>"
 
 
 class Result:
@@ -35,43 +37,57 @@ class Result:
     `result[metric]` is a DataArray shaped (sweeps..., run, step), or (sweeps..., run, episode).
     """
 
-    def __init__(self, experiment: Experiment, progress: Progress) -> None:
-        self._experiment, self._progress = experiment, progress
+    def __init__(self, experiment: Experiment, snapshot: Snapshot) -> None:
+        self.experiment = experiment
+        self.snapshot = snapshot
 
     def __repr__(self) -> str:
-        experiment = self._experiment
+        experiment = self.experiment
         return (
             f"Result({experiment.learner}, {experiment.unit}s={self.steps:,}, "
             f"runs={experiment.runs}, metrics={experiment.metrics})"
         )
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Result, (self._experiment, self._progress)
+    def _repr_html_(self) -> str:
+        return html_view(repr(self), self.summary())
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return Result, (self.experiment, self.snapshot)
 
     @property
     def learner(self) -> Learner:
         """The learner that was run."""
-        return self._experiment.learner
+        return self.experiment.learner
 
     @property
     def problem(self) -> Problem:
-        """The problem that it was run on."""
-        return self._experiment.problem
+        """The problem that it was run on, if there was just one."""
+        if len(self.problems) > 1:
+            raise ValueError(
+                f"this result has {len(self.problems):,} problems; take one from .problems, or "
+                "from a sweep with .sel"
+            )
+        return self.problems[0]
+
+    @property
+    def problems(self) -> list[Problem]:
+        """Every problem: by the swept label, and within that by run."""
+        return [task.problem for _, _, task in self.experiment.each_task()]
 
     @property
     def metrics(self) -> tuple[str, ...]:
         """The names of the recorded metrics."""
-        return self._experiment.metrics
+        return self.experiment.metrics
 
     @property
     def steps(self) -> int:
         """The steps, or episodes, that each run has done so far."""
-        return self._progress.done
+        return self.snapshot.done
 
     @cached_property
     def data(self) -> xr.Dataset:
-        """Everything recorded, as one Dataset."""
-        return dataset(self._experiment, self._progress)
+        """The metrics and the final estimates, as one Dataset."""
+        return dataset(self.experiment, self.snapshot)
 
     def __getitem__(self, metric: str) -> xr.DataArray:
         if metric not in self.data:
@@ -82,124 +98,168 @@ class Result:
 
     @property
     def weights(self) -> xr.DataArray:
-        """The final estimate, (sweeps..., run, feature); infinite where the run diverged."""
+        """The final estimate, (sweeps..., run, feature); infinite where it overflowed."""
         return self.data["weights"]
 
     @property
     def diverged_at(self) -> xr.DataArray:
-        """The first checkpoint at which the weights' norm had passed 1e150; NaN if it never did."""
+        """The first checkpoint at which a run's divergence showed; NaN if it did not diverge."""
         return self.data["diverged_at"]
+
+    def _labelled(self, name: str, values: Array, **more: Array | None) -> xr.DataArray:
+        """From (settings, runs, more...)."""
+        coords = coordinates(self.experiment)
+        dims = (*coords, *more)
+        coords |= {dim: labels for dim, labels in more.items() if labels is not None}
+        shaped = values.reshape(self.experiment.shape + values.shape[1:])
+        return xr.DataArray(shaped, coords, dims, name=name)
 
     @property
     def values(self) -> xr.DataArray:
-        """The estimated values, (sweeps..., run, state)."""
-        experiment, weights = self._experiment, self.weights
-        origin, basis = experiment.origin, experiment.basis
-        size = 24 * weights.size // basis.n_features * basis.n_states
-        check.memory(
-            "the values of every run", size, "multiply the weights you need by the features"
-        )
-        lost = self.diverged_at.notnull().to_numpy()[..., None]
-        values = basis.values(np.where(lost, 0, weights))
-        if experiment.settings[0]._aim().shift == "mean":
-            if isinstance(origin, MRP):
-                mass = origin.stationary
-            else:
-                mass = np.bincount(origin.state, minlength=basis.n_states) / len(origin)
-            level = self.data["reward_rate"].to_numpy() / (1 - experiment.gamma)
-            values = values + (level - values @ mass)[..., None]
-        labelled = weights.isel(feature=0)
-        states = np.arange(basis.n_states) if origin.states is None else _label_array(origin.states)
-        coords, dims = {**labelled.coords, "state": states}, (*labelled.dims, "state")
-        return xr.DataArray(np.where(lost, np.inf, values), coords, dims, name="values")
+        """The estimated values, (sweeps..., run, state). A terminal state's is 0."""
+        experiment = self.experiment
+        snapshot = self.snapshot
+        n_states = experiment.first_task.sampling.n_states
+        size = 24 * snapshot.rates.size * n_states
+        check.memory("the values of every run", size, "select some settings with .sel")
+        lost = ~np.isnan(snapshot.overflowed_at)
+        values = np.empty((*lost.shape, n_states))
+        n = len(experiment.specs)
+        for problem, runs, task in experiment.each_task():
+            own = slice(problem * n, (problem + 1) * n), runs
+            found = task.basis.values(np.where(lost[own][..., None], 0, snapshot.weights[own]))
+            if experiment.specs[0].target.shift == "mean":
+                level = snapshot.rates[own] / (1 - task.sampling.gamma)
+                found = found + (level - found @ task.sampling.mass)[..., None]
+            found[..., task.sampling.terminal] = 0
+            values[own] = found
+        values[lost] = np.inf
+        labels = experiment.first_task.sampling.states
+        states = np.arange(n_states) if labels is None else label_array(labels)
+        return self._labelled("values", values, state=states)
 
-    def final(self, metric: str) -> xr.DataArray:
+    def history(self, name: str = "weights") -> xr.DataArray:
+        """What `record` named, at each checkpoint: (sweeps..., run, step, feature)."""
+        if name not in self.experiment.record:
+            raise KeyError(
+                f"{name!r} is not among the recorded {self.experiment.record}; add it to record="
+            )
+        values = self.snapshot.histories[name]
+        dims: dict[str, Array | None] = {self.experiment.unit: self._times}
+        if name == "reward_rate" and values.shape[-1] == 1:
+            return self._labelled(name, values[..., 0], **dims)
+        dims["feature" if values.shape[-1] == self.experiment.n_features else "entry"] = None
+        return self._labelled(name, values, **dims)
+
+    @property
+    def _times(self) -> Array:
+        return self.experiment.checkpoints[: self.snapshot.scores.shape[-1]]
+
+    def _index(self, metric: str | None) -> int:
+        if not self.metrics:
+            raise ValueError("the result has metrics=(), so no errors; simulate with a metric")
+        return self.metrics.index(check.choice("metric", metric or self.metrics[0], self.metrics))
+
+    def final(self, metric: str | None = None) -> xr.DataArray:
         """A recorded metric after the last step, (sweeps..., run), even if no checkpoint is."""
-        values = self._progress.final[
-            ..., self.metrics.index(check.choice("metric", metric, self.metrics))
-        ]
-        return self.diverged_at.copy(data=values.reshape(self.diverged_at.shape)).rename(metric)
+        index = self._index(metric)
+        return self._labelled(self.metrics[index], self.snapshot.final[..., index])
 
-    def summary(self) -> pd.DataFrame:
-        """One row per setting and metric: the final error's mean over runs, its 95%
-        interval (Student's t), and the number of runs that diverged.
+    def auc(self, metric: str | None = None) -> xr.DataArray:
+        """A metric's mean over steps (or episodes) 1 to T, taken as linear between checkpoints.
+
+        It is shaped (sweeps..., run). The start and the end count as checkpoints.
         """
-        experiment, progress = self._experiment, self._progress
-        levels = dict(experiment.axes)
-        columns = {"diverged": (~np.isnan(progress.diverged_at)).sum(axis=1)}
-        if experiment.metrics:
-            levels["metric"] = list(experiment.metrics)
-            found = map(np.ravel, interval(progress.final, axis=1))
-            columns["diverged"] = np.repeat(columns["diverged"], len(experiment.metrics))
-            columns = dict(zip(("mean", "low", "high"), found, strict=True)) | columns
+        index = self._index(metric)
+        snapshot = self.snapshot
+        if self.steps == 0:
+            return self.final(metric)
+        inner = (self._times > 0) & (self._times < self.steps)
+        scores = snapshot.scores[:, :, index]
+        known = [
+            snapshot.first[..., index, None],
+            scores[..., inner],
+            snapshot.final[..., index, None],
+        ]
+        curve = np.concatenate(known, axis=-1)
+        if len(self._times) and (self._times[0] == 0 or np.isnan(curve[..., 0]).any()):
+            curve[..., 0] = scores[..., 0]
+        weights = statistics.area_weights(np.concatenate([[0], self._times[inner], [self.steps]]))
+        with np.errstate(over="ignore"):
+            area = (curve[..., weights > 0] * weights[weights > 0]).sum(axis=-1)
+        return self._labelled(self.metrics[index], area)
+
+    def over(self, over: Over, metric: str | None = None) -> xr.DataArray:
+        # One figure for each setting and run.
+        last = check.choice("over", over, get_args(Over)) == "last"
+        return self.final(metric) if last else self.auc(metric)
+
+    def summary(self, over: Over = "last") -> pd.DataFrame:
+        """One row per setting and metric: the mean over runs of the final error or of its `auc`,
+        a 95% interval, and the number of runs that diverged.
+        """
+        check.choice("over", over, get_args(Over))
+        levels: dict[str, Any] = coordinates(self.experiment)
+        del levels["run"]
+        columns = {"diverged": self.diverged_at.notnull().sum("run").to_numpy().ravel()}
+        if self.metrics:
+            levels["metric"] = list(self.metrics)
+            errors = np.stack([self.over(over, metric) for metric in self.metrics], axis=-2)
+            figures = map(np.ravel, statistics.interval(errors, axis=-1))
+            columns["diverged"] = np.repeat(columns["diverged"], len(self.metrics))
+            columns = dict(zip(("mean", "low", "high"), figures, strict=True)) | columns
         if not levels:
             return pd.DataFrame(columns)
         index = pd.MultiIndex.from_product(list(levels.values()), names=list(levels))
         return pd.DataFrame(columns, index if len(levels) > 1 else index.get_level_values(0))
 
-    def save(self, path: Path) -> None:
+    def best(self, metric: str | None = None, over: Over = "last") -> dict[str, Any]:
+        """The setting with the least mean error, among those where no run diverged, if any."""
+        errors = self.over(over, metric).to_numpy()
+        means = statistics.student(errors, axis=-1)[0].ravel()
+        unstable = self.diverged_at.notnull().any("run").to_numpy().ravel()
+        places = np.unravel_index(np.lexsort([means, unstable])[0], self.experiment.shape or 1)
+        axes = self.experiment.axes
+        return {name: axes[name][place] for name, place in zip(axes, places, strict=False)}
+
+    def sel(self, /, **fields: object) -> "Result":
+        """The Result at some settings. One value drops its dimension, and a list keeps it."""
+        return Result(*selection.select(self.experiment, self.snapshot, fields))
+
+    def save(self, path: FilePath) -> None:
         """Write one netCDF file with the problem, the settings and the learners' full state.
 
         The write is atomic: if it fails, a file that was there stays whole.
         """
-        from tdlab._results.files import save
-
-        save(path, self._experiment, self._progress)
+        files.save(path, files.Saved(self.experiment, self.snapshot))
 
     def resume(
         self,
         steps: int | None = None,
         *,
         episodes: int | None = None,
-        checkpoints: Any = None,
+        checkpoints: ArrayLike | None = None,
         threads: int | None = None,
         progress: bool | None = None,
-        executor: Any = None,
+        executor: Executor | None = None,
     ) -> "Result":
         """Carry on to a new total of steps or episodes, exactly as one longer call would have.
 
         With neither, finish what an interrupted call had planned. `checkpoints` applies to
         what is still to come. This Result stays as it is.
         """
-        experiment = self._experiment
-        if not isinstance(experiment.origin, MRP):
+        experiment = self.experiment
+        if experiment.first_task.sampling.length is not None:
             raise ValueError("a fitted log has no further steps; fit a longer log instead")
-        unit, horizon = experiment.unit, experiment.horizon
+        horizon = experiment.horizon
         if steps is not None or episodes is not None:
             unit, horizon = read_horizon(steps, episodes)
-        if unit != experiment.unit:
-            raise ValueError(f"this run counts {experiment.unit}s; pass {experiment.unit}s=")
+            if unit != experiment.unit:
+                raise ValueError(f"this run counts {experiment.unit}s; pass {experiment.unit}s=")
         if horizon != experiment.horizon or checkpoints is not None:
-            times = read_checkpoints(checkpoints, horizon, self.metrics)
+            recording = bool(experiment.metrics or experiment.record)
+            times = read_checkpoints(checkpoints, horizon, experiment.unit, recording=recording)
             experiment = experiment.extended(self.steps, horizon, times)
-        return carry_on(experiment, None, self._progress, threads, progress, executor)
-
-
-def carry_on(
-    experiment: Experiment,
-    problem: Problem | None,
-    before: Progress | None,
-    threads: int | None,
-    show: bool | None,
-    executor: Any = None,
-    save_to: Path | None = None,
-    save_every: float = 60.0,
-) -> Result:
-    saver = None
-    if save_to is not None:
-        from tdlab._results.files import require_writable, save
-
-        require_writable(save_to)
-        saver = functools.partial(save, save_to, experiment)
-    every = check.real("save_every", save_every, 0)
-    options = {"threads": threads, "show": show, "executor": executor}
-    return Result(
-        experiment, drive(experiment, problem, before, save=saver, save_every=every, **options)
-    )
-
-
-def load(path: Path) -> Result:
-    """Open a file that `Result.save` or `simulate(save_to=...)` wrote. No code in it is run."""
-    from tdlab._results.files import load
-
-    return Result(*load(path))
+        options = Options.read(threads=threads, progress=progress, executor=executor)
+        job = Job(experiment, self.snapshot, options.threads)
+        return Result(experiment, drive(job, self.snapshot, options))

@@ -5,18 +5,17 @@ import math
 import numbers
 import reprlib
 from collections.abc import Collection
-from typing import Any, TypeAlias, TypeVar
+from typing import TypeVar, cast
 
 import numpy as np
-from numpy.typing import NDArray
 
 from tdlab._support.machine import memory_limit
+from tdlab._support.types import Array, Matrix
 from tdlab.errors import TooLargeError
 
-Array: TypeAlias = NDArray[Any]
-Matrix: TypeAlias = Any  # a NumPy array or a scipy.sparse array
 T = TypeVar("T")
 
+LARGEST_COUNT = 2**61  # the core adds two counts in 64 bits
 DENSE_LIMIT = 4096
 """The most states or features for work that is cubic in their number."""
 
@@ -25,38 +24,46 @@ def show(value: object) -> str:
     return reprlib.repr(value.item() if isinstance(value, np.generic) else value)
 
 
-def finite(value: Any) -> bool:
-    """Also false for an integer too large for a float."""
-    return bool(abs(value) < 2**1023 if isinstance(value, int) else math.isfinite(value))
+def _fits(number: numbers.Real) -> bool:
+    """False for NaN, infinities, and integers too large for a float."""
+    return bool(abs(number if isinstance(number, int) else float(number)) < 2**1023)
+
+
+def _wanted(low: float, high: float, above: bool) -> str:
+    if high < math.inf:
+        return f"a number {f'above {low:g}, up' if above else f'from {low:g}'} to {high:g}"
+    if low == -math.inf:
+        return "a finite number"
+    return f"a finite number {'above' if above else 'of at least'} {low:g}"
 
 
 def real(
-    name: str, value: Any, low: float = -math.inf, high: float = math.inf, *, above: bool = False
+    name: str, value: object, low: float = -math.inf, high: float = math.inf, *, above: bool = False
 ) -> float:
     """A finite number in [low, high], or in (low, high] with `above`."""
-    if isinstance(value, np.ndarray) and value.ndim == 0:
-        value = value.item()
+    if getattr(value, "shape", None) == ():  # NumPy's and xarray's scalars
+        value = np.asarray(value).item()
     if not isinstance(value, numbers.Real) or isinstance(value, bool):
-        raise TypeError(f"{name}={show(value)} is not a number; pass one")
-    number = float(value) if finite(value) else math.nan
+        raise TypeError(f"{name}={show(value)} is not a number; pass {_wanted(low, high, above)}")
+    number = float(value) if _fits(value) else math.nan
     if not low <= number <= high or (above and number == low):
-        span = f"{'(' if above or low == -math.inf else '['}{low:g}, {high:g}"
-        span += ")" if high == math.inf else "]"
-        raise ValueError(f"{name}={show(value)} is out of range; pass a finite number in {span}")
+        raise ValueError(f"{name}={show(value)} is out of range; pass {_wanted(low, high, above)}")
     return number
 
 
-def whole(name: str, value: Any, low: int = 0, high: float = 2**61) -> int:
+def whole(name: str, value: object, low: int = 0, high: float = LARGEST_COUNT) -> int:
     """An integer in [low, high]. A float such as 1e6 will do."""
-    if not isinstance(value, numbers.Integral) or isinstance(value, bool):
-        value = real(name, value)
-    if value != int(value) or not low <= int(value) <= high:
-        span = f"of at least {low}" if high == math.inf else f"from {low} to {high:,}"
-        raise ValueError(f"{name}={show(value)} is out of range; pass a whole number {span}")
-    return int(value)
+    exact = isinstance(value, int | np.integer) and not isinstance(value, bool)
+    number = int(cast(int, value)) if exact else real(name, value)
+    if number != int(number) or not low <= number <= high:
+        unbounded = high >= LARGEST_COUNT and number <= high
+        span = f"of at least {low}" if unbounded else f"from {low} to {high:,}"
+        fault = "not whole" if number != int(number) else "out of range"
+        raise ValueError(f"{name}={show(value)} is {fault}; pass a whole number {span}")
+    return int(number)
 
 
-def wholes(name: str, values: Any, low: int = 0, high: int = 2**61) -> Array:
+def wholes(name: str, values: object, low: int = 0, high: int = LARGEST_COUNT) -> Array:
     """An array of integers in [low, high]."""
     array = floats(name, values)
     bad = (array != np.floor(array)) | (array < low) | (array > high)
@@ -65,17 +72,32 @@ def wholes(name: str, values: Any, low: int = 0, high: int = 2**61) -> Array:
     return np.asarray(values).astype(np.int64)
 
 
-def seed(value: Any) -> int:
+def require_unit(name: str, values: object, unit: str) -> None:
+    """A result's own coordinate says whether it counts steps or episodes."""
+    other = "episode" if unit == "step" else "step"
+    if getattr(values, "name", None) == other:
+        raise ValueError(
+            f"{name} is a coordinate that counts {other}s, but {unit}s are wanted here; "
+            f"take it from a run with {unit}s="
+        )
+
+
+def times(name: str, values: object, unit: str, high: int = LARGEST_COUNT) -> Array:
+    require_unit(name, values, unit)
+    return wholes(name, values, 0, high)
+
+
+def seed(value: object) -> int:
     return whole("seed", value, 0, 2**64 - 1)
 
 
-def flag(name: str, value: Any) -> bool:
+def flag(name: str, value: object) -> bool:
     if not isinstance(value, bool | np.bool_):
         raise TypeError(f"{name}={show(value)} is not a flag; pass True or False")
     return bool(value)
 
 
-def choice(name: str, value: Any, options: Collection[str]) -> str:
+def choice(name: str, value: object, options: Collection[str]) -> str:
     if isinstance(value, str) and value in options:
         return value
     lowered = {option.lower(): option for option in options}
@@ -84,28 +106,41 @@ def choice(name: str, value: Any, options: Collection[str]) -> str:
     raise ValueError(f"{name} {show(value)} is unknown;{hint} choose from: {', '.join(options)}")
 
 
-def instance(name: str, value: Any, kind: type[T], remedy: str) -> T:
+def instance(name: str, value: object, kind: type[T], remedy: str) -> T:
     if not isinstance(value, kind):
         raise TypeError(f"{name} is {show(value)}, of type {type(value).__name__}; pass {remedy}")
     return value
 
 
-def floats(name: str, values: Any) -> Array:
+def _fault(values: object) -> str:
+    """Why NumPy could not make floats of these."""
+    if np.ma.is_masked(values):
+        return "has masked entries"
+    try:
+        entries = np.asarray(values).ravel().tolist()
+    except ValueError:
+        return "has rows of unequal length"
+    for entry in entries:
+        if isinstance(entry, str | bytes):
+            return "holds text"
+        if not isinstance(entry, numbers.Real) or not _fits(entry):
+            return f"holds {show(entry)}"
+    return "holds no numbers"
+
+
+def floats(name: str, values: object) -> Array:
     """A new, finite, C-ordered float64 array."""
     try:
-        if np.ma.is_masked(values):
-            raise ValueError("it has masked entries")
         given = np.asarray(values)
-        if given.dtype.kind not in "biufO":
-            raise TypeError(f"its type is {given.dtype}")
+        if given.dtype.kind not in "biufO" or np.ma.is_masked(values):
+            raise TypeError
         memory(name, 8 * given.size, "pass a smaller or a sparse array")
         array = np.array(given, dtype=np.float64, order="C")
     except TooLargeError:
         raise
-    except (TypeError, ValueError, OverflowError) as error:
+    except (TypeError, ValueError, OverflowError):
         raise ValueError(
-            f"{name}={show(values)} cannot be read ({error}); pass a rectangular array of real "
-            "numbers"
+            f"{name}={show(values)} {_fault(values)}; pass a rectangular array of real numbers"
         ) from None
     if not np.isfinite(array).all():
         where = tuple(np.argwhere(~np.isfinite(np.atleast_1d(array)))[0].tolist())

@@ -6,22 +6,19 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from tdlab._learners.prediction import Learner
-from tdlab._support import checks as check
-from tdlab._support import sweeps
+from tdlab._learners.base import Learner, as_learner
+from tdlab._support.grids import Grid
+from tdlab._support.types import Array
 
 
 def tabulate(
-    learner: Learner, figures: Callable[[Any], Mapping[str, Any]], steps: Any = None
+    learner: Learner, figures: Callable[[Any], Mapping[str, Any]], steps: Array | None = None
 ) -> dict[str, Any]:
     """Floats if there is one of each, else DataArrays over (sweeps..., step, feature)."""
-    check.instance("learner", learner, Learner, "one such as td.TD(alpha=0.1)")
-    axes = sweeps.axes(learner)
-    rows = [figures(setting) for setting in sweeps.singles(learner)]
-    shape, coords = (
-        tuple(map(len, axes.values())),
-        axes | ({"step": steps} if np.ndim(steps) else {}),
-    )
+    grid = Grid(as_learner(learner))
+    rows = [figures(setting) for setting in grid.points(learner)]
+    shape = grid.shape
+    coords = grid.axes | ({"step": steps} if steps is not None and steps.ndim else {})
 
     def labelled(name: str) -> Any:
         values = np.array([row[name] for row in rows], float)

@@ -2,15 +2,18 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import xarray as xr
+from numpy.typing import ArrayLike
 
-from tdlab._learners.prediction import Learner
+from tdlab._learners.base import Learner
 from tdlab._support import checks as check
-from tdlab._support.checks import Array
+from tdlab._support.types import Array
 from tdlab._theory.tabulate import tabulate
+
+Figure: TypeAlias = float | xr.DataArray
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -25,14 +28,15 @@ class Bound:
     name: str
     metric: str
     iterate: str
-    steps: Any
-    total: Any
-    terms: dict[str, Any]
-    trivial: Any
+    steps: Array
+    total: Figure
+    terms: dict[str, Figure]
+    trivial: Figure
     fixed_horizon: bool = False
+    learner: Learner | None = None  # the one that it is about
 
     @property
-    def vacuous(self) -> Any:
+    def vacuous(self) -> bool | xr.DataArray:
         """Whether the bound says no more than the trivial one."""
         return self.total >= self.trivial
 
@@ -43,22 +47,23 @@ class Bound:
             table = xr.Dataset(figures | {"vacuous": self.vacuous}).to_dataframe()
             return f"{head}\n{table.to_string(float_format='{:.4g}'.format, max_rows=40)}"
         lines = [f"  {name:<14}{value:.6g}" for name, value in figures.items()]
-        verdict = ["  vacuous: no better than the trivial bound"] * self.vacuous
+        verdict = ["  vacuous: no better than the trivial bound"] * bool(self.vacuous)
         return "\n".join([head, *lines, *verdict])
 
 
 def evaluate(
     name: str,
+    figures: Callable[[Any, Array], Mapping[str, Any]],
+    *,
     metric: str,
     iterate: str,
     learner: Learner,
-    steps: Any,
-    figures: Callable[[Any, Array], Mapping[str, Any]],
-    *,
+    steps: ArrayLike,
     least_steps: int = 1,
     fixed_horizon: bool = False,
 ) -> Bound:
     """`figures(setting, steps)` gives the terms, "trivial", and "total" if not their sum."""
+    check.require_unit("steps", steps, "step")
     times = check.floats("steps", steps)
     if times.ndim > 1:
         raise ValueError(f"steps has shape {times.shape}; pass a number or a list")
@@ -72,5 +77,14 @@ def evaluate(
 
     labels = times.astype(np.int64) if times.max(initial=0) < 2**63 else times
     terms = tabulate(learner, complete, labels)
-    total, trivial = terms.pop("total"), terms.pop("trivial")
-    return Bound(name, metric, iterate, labels[()], total, terms, trivial, fixed_horizon)
+    return Bound(
+        name=name,
+        metric=metric,
+        iterate=iterate,
+        steps=labels[()],
+        total=terms.pop("total"),
+        trivial=terms.pop("trivial"),
+        terms=terms,
+        fixed_horizon=fixed_horizon,
+        learner=learner,
+    )

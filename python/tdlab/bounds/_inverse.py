@@ -3,23 +3,27 @@
 import dataclasses
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Literal
 
-from tdlab._learners.prediction import Learner
+from tdlab._evaluation.problem import Problem
+from tdlab._learners.base import Learner, as_learner
+from tdlab._models.mrp import MRP
 from tdlab._support import checks as check
-from tdlab._support import sweeps
-from tdlab.errors import AssumptionError
+from tdlab._support.grids import Grid
+from tdlab.errors import AccuracyError, AssumptionError
 from tdlab.schedules import InverseSqrtHorizon
 
 _MOST = 10**24
 
 
 def _bisect(enough: Callable[[int], bool]) -> int | None:
-    low, high = 0, 1
+    low = 0
+    high = 1
     while not enough(high):
         if high == _MOST:
             return None
-        low, high = high, min(4 * high, _MOST)
+        low = high
+        high = min(4 * high, _MOST)
     while high - low > 1:
         middle = (low + high) // 2
         low, high = (low, middle) if enough(middle) else (middle, high)
@@ -27,36 +31,38 @@ def _bisect(enough: Callable[[int], bool]) -> int | None:
 
 
 def least(
-    quantity: str,
+    quantity: Literal["steps", "buffer_size", "batch_size"],
     target: float,
     by: Callable[..., Any],
-    problem: Any,
+    problem: Problem | MRP,
     learner: Learner,
-    **options: Any,
+    **options: object,
 ) -> int:
     """The least "steps", "buffer_size" or "batch_size" whose error is at most `target`.
 
     `by` is a function of `td.bounds`, or `td.exact.error_floor`; `options` go to it, with `steps`
-    among them if a bound is asked about a buffer or a batch.
+    among them if a bound is asked about a buffer or a batch. An amount that is too small for `by`
+    to give a figure does not count as enough.
     """
     check.choice("quantity", quantity, ("steps", "buffer_size", "batch_size"))
     target = check.real("target", target, 0, above=True)
-    check.instance("learner", learner, Learner, "one such as td.TD(alpha=0.1)")
-    if sweeps.axes(learner) or (quantity != "steps" and not hasattr(learner, quantity)):
+    if Grid(as_learner(learner)).axes or (quantity != "steps" and not hasattr(learner, quantity)):
         raise ValueError(f"the learner is {learner}; pass a single setting that has {quantity}")
 
     def error(amount: int) -> float:
         if quantity == "steps":
             found = by(problem, learner, steps=amount, **options)
         else:
-            found = by(problem, dataclasses.replace(learner, **{quantity: amount}), **options)
+            found = by(problem, dataclasses.replace(learner, **{str(quantity): amount}), **options)
         return float(getattr(found, "total", found))
 
     def enough(amount: int) -> bool:
         try:
             return error(amount) <= target
-        except AssumptionError:
-            if quantity == "buffer_size" and amount < _MOST:  # Theorem 3.5 needs a long one
+        except (AssumptionError, AccuracyError) as refusal:
+            # Theorem 3.5 needs a long buffer, and the floor a long buffer and a large batch.
+            may_grow = "buffer_size" if isinstance(refusal, AssumptionError) else quantity
+            if quantity == may_grow != "steps" and amount < _MOST:
                 return False
             raise
 

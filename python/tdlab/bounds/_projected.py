@@ -6,20 +6,30 @@ import math
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from tdlab._evaluation.assumptions import (
+    SLACK,
+    at_most,
+    require,
+    require_ergodic,
+    require_stationary,
+)
 from tdlab._evaluation.problem import Problem, as_problem
-from tdlab._learners.prediction import TD, Learner, MeanAdjustedTD
+from tdlab._learners.base import Learner, Tail
+from tdlab._learners.prediction import TD, MeanAdjustedTD
+from tdlab._models.mrp import MRP
 from tdlab._support import checks as check
-from tdlab._support.checks import Array
 from tdlab._support.inputs import dense
-from tdlab._theory.assumptions import SLACK, at_most, require, require_ergodic, require_stationary
+from tdlab._support.types import Array, SamplingName, Start
 from tdlab.bounds._bound import Bound, evaluate
 from tdlab.schedules import InverseSqrtHorizon, Polynomial
 
 
 def _covariance_spectrum(problem: Problem) -> Array:
     """The eigenvalues of Phi' D Phi, in increasing order."""
-    mu, features = problem.mrp.stationary, problem.features
+    mu = problem.mrp.stationary
+    features = problem.features
     if features is None:
         return np.sort(mu)
     norm = math.sqrt((features * features).sum(axis=1).max())
@@ -28,7 +38,7 @@ def _covariance_spectrum(problem: Problem) -> Array:
         "feature rows of norm at most 1",
         f"one has norm {norm:.6g}; use td.features.normalize",
     )
-    rank = len(problem._span[0])
+    rank = len(problem.span.columns)
     require(
         rank == problem.n_features,
         "features of full column rank",
@@ -39,39 +49,61 @@ def _covariance_spectrum(problem: Problem) -> Array:
     )
 
 
+class _Conditions:
+    """A call's problem, start and initial weights. A sweep's settings share what follows."""
+
+    def __init__(
+        self,
+        problem: Problem | MRP,
+        initial: ArrayLike | None,
+        start: Start | None,
+        sampling: SamplingName,
+    ) -> None:
+        self.problem = as_problem(problem)
+        require_ergodic(self.problem.mrp, sampling)
+        require_stationary(self.problem.mrp, start)
+        self.first = self.problem.basis.weights("initial", initial)
+
+    @functools.cached_property
+    def spectrum(self) -> Array:
+        return _covariance_spectrum(self.problem)
+
+
 class _Setting:
     """The symbols of the analysis, for one setting whose assumptions hold."""
 
-    def __init__(self, problem: Any, learner: Any, initial: Any, start: Any, sampling: str) -> None:
-        self.problem = problem = as_problem(problem)
+    def __init__(self, conditions: _Conditions, learner: Any, about: type[Learner] = TD) -> None:
+        self.problem = problem = conditions.problem
         self.mrp = mrp = problem.mrp
-        require_ergodic(mrp, sampling)
-        require_stationary(mrp, start)
         accumulating = getattr(learner, "trace", "accumulating") == "accumulating"
         require(
-            isinstance(learner, TD | MeanAdjustedTD) and accumulating,
-            "TD with accumulating traces",
+            isinstance(learner, about) and accumulating,
+            "TD with accumulating traces" if about is TD else about.__name__,
             f"the learner is {learner}",
         )
-        require(learner.radius is not None, "a projection on a ball", "radius=None")
-        self.spectrum = _covariance_spectrum(problem)
-        self.lam, self.radius, self.alpha = learner._number("lam"), learner.radius, learner.alpha
-        self.limit, first = (
-            problem.fixed_point(self.lam),
-            problem._basis.weights("initial", initial),
+        require(
+            not isinstance(learner.average, Tail), "no tail average", f"it has {learner.average}"
         )
+        require(learner.radius is not None, "a projection on a ball", "radius=None")
+        self.spectrum = conditions.spectrum
+        self.lam = getattr(learner, "lam", 0.0)
+        self.radius = learner.radius
+        self.alpha = learner.alpha
+        self.limit = problem.fixed_point(self.lam)
+        first = conditions.first
         for what, point in ("fixed point", self.limit), ("initial weights", first):
-            norm = np.linalg.norm(point)
+            norm = float(np.linalg.norm(point))
             require(
                 at_most(norm, self.radius),
                 f"the {what} inside the ball",
                 f"the norm is {norm:.6g} and radius={self.radius:g}",
             )
-        self.g, self.G = 1 - mrp.gamma, mrp.max_reward + 2 * self.radius
+        self.g = 1 - mrp.gamma
+        self.G = mrp.max_reward + 2 * self.radius
         self.E0 = np.sum((self.limit - first) ** 2)
         self.diameter = self.radius + np.linalg.norm(self.limit)  # the farthest the iterate can be
 
-    def tau(self, eps: Any) -> Any:
+    def tau(self, eps: ArrayLike) -> Any:
         return self.mrp.chain.mixing_time(eps)
 
     def require_no_trace(self) -> None:
@@ -79,8 +111,9 @@ class _Setting:
 
     def corollary(self, T: Array) -> dict[str, Any]:
         """Corollary 2, or 4 with a trace."""
-        root, decay = np.sqrt(T), self.mrp.gamma * self.lam
-        matches: Any
+        root = np.sqrt(T)
+        decay = self.mrp.gamma * self.lam
+        matches: object
         if isinstance(self.alpha, InverseSqrtHorizon):
             matches = abs(check.real("scale", self.alpha.scale) - 1) <= SLACK
         else:
@@ -109,102 +142,103 @@ class _Setting:
 
 
 def _corollary(
-    name: str, metric: str, problem: Any, learner: Learner, steps: Any, *arguments: Any
+    name: str, metric: str, conditions: _Conditions, *, learner: Learner, steps: ArrayLike
 ) -> Bound:
     def figures(learner: Learner, T: Array) -> dict[str, Any]:
-        s = _Setting(problem, learner, *arguments)
-        gamma, lam = s.mrp.gamma, s.lam
+        s = _Setting(conditions, learner)
+        gamma = s.mrp.gamma
         # The metric's coefficient in f_lam, whose other terms are not negative.
-        share = {"fixed_point_error": s.g / (1 - gamma * lam), "dirichlet": (1 - lam) * gamma}.get(
-            metric, 1
-        )
-        require(share > 0, "gamma above 0 and lam below 1", f"gamma={gamma} and lam={lam}")
-        return {term: x / share for term, x in s.corollary(T).items()} | {
-            "trivial": s.worst(metric)
-        }
+        shares = {"fixed_point_error": s.g / (1 - gamma * s.lam), "dirichlet": (1 - s.lam) * gamma}
+        share = shares.get(metric, 1)
+        require(share > 0, "gamma above 0 and lam below 1", f"gamma={gamma} and lam={s.lam}")
+        terms = {term: x / share for term, x in s.corollary(T).items()}
+        return terms | {"trivial": s.worst(metric)}
 
-    return evaluate(name, metric, "average", learner, steps, figures, fixed_horizon=True)
+    return evaluate(
+        name,
+        figures,
+        metric=metric,
+        iterate="average",
+        learner=learner,
+        steps=steps,
+        fixed_horizon=True,
+    )
 
 
 def projected_td(
-    problem: Any,
+    problem: Problem | MRP,
     learner: Learner,
-    steps: Any,
-    initial: Any = None,
+    steps: ArrayLike,
+    initial: ArrayLike | None = None,
     *,
-    start: Any = None,
-    sampling: str = "markov",
+    start: Start | None = None,
+    sampling: SamplingName = "markov",
 ) -> Bound:
     """Corollary 2, or Corollary 4 when lam > 0: f_lam at the averaged iterate."""
     lam = getattr(learner, "lam", 0)
     numbers = sorted({"4" if x else "2" for x in getattr(lam, "values", [lam])})
-    return _corollary(
-        f"Corollary {' and '.join(numbers)}",
-        "splitting",
-        problem,
-        learner,
-        steps,
-        initial,
-        start,
-        sampling,
-    )
+    name = f"Corollary {' and '.join(numbers)}"
+    conditions = _Conditions(problem, initial, start, sampling)
+    return _corollary(name, "splitting", conditions, learner=learner, steps=steps)
 
 
 def d_norm(
-    problem: Any,
+    problem: Problem | MRP,
     learner: Learner,
-    steps: Any,
-    initial: Any = None,
+    steps: ArrayLike,
+    initial: ArrayLike | None = None,
     *,
-    start: Any = None,
-    sampling: str = "markov",
+    start: Start | None = None,
+    sampling: SamplingName = "markov",
 ) -> Bound:
     """Eq. 16, which is also Bhandari's 3(a): the squared D-norm distance to the fixed point."""
-    return _corollary(
-        "Eq. 16", "fixed_point_error", problem, learner, steps, initial, start, sampling
-    )
+    conditions = _Conditions(problem, initial, start, sampling)
+    return _corollary("Eq. 16", "fixed_point_error", conditions, learner=learner, steps=steps)
 
 
 def dirichlet(
-    problem: Any,
+    problem: Problem | MRP,
     learner: Learner,
-    steps: Any,
-    initial: Any = None,
+    steps: ArrayLike,
+    initial: ArrayLike | None = None,
     *,
-    start: Any = None,
-    sampling: str = "markov",
+    start: Start | None = None,
+    sampling: SamplingName = "markov",
 ) -> Bound:
     """Eq. 17: the squared Dirichlet distance to the fixed point, with no factor 1/(1 - gamma)."""
-    return _corollary("Eq. 17", "dirichlet", problem, learner, steps, initial, start, sampling)
+    conditions = _Conditions(problem, initial, start, sampling)
+    return _corollary("Eq. 17", "dirichlet", conditions, learner=learner, steps=steps)
 
 
-def mean_reward_variance(problem: Any, steps: int) -> float:
+def mean_reward_variance(problem: Problem | MRP, steps: int) -> float:
     """Lemma 3, exactly: the variance of the mean of `steps` rewards from a stationary start."""
-    mrp, T = as_problem(problem).mrp, check.whole("steps", steps, 1, math.inf)
+    mrp = as_problem(problem).mrp
+    T = check.whole("steps", steps, 1, math.inf)
     require_ergodic(mrp)
     check.dense_size("the mean reward's variance", mrp.n_states)
-    n, mu, outcomes = mrp.n_states, mrp.stationary, mrp._outcomes
+    n = mrp.n_states
+    mu = mrp.stationary
+    outcomes = mrp.outcomes
     mean = mu @ mrp.expected_rewards
-    flow, surprise = mu[outcomes.row] * outcomes.probability, outcomes.reward - mean
+    flow = mu[outcomes.row] * outcomes.probability
+    surprise = outcomes.reward - mean
     # The last column of this matrix's T-th power is sum_j (T - j) P^(j-1) (R - mean).
     summer = np.eye(n + 2)
-    summer[:n, :n], summer[:n, n], summer[n, n + 1] = (
-        dense(mrp.chain.P) - mu,
-        mrp.expected_rewards - mean,
-        1,
-    )
+    summer[:n, :n] = dense(mrp.chain.P) - mu
+    summer[:n, n] = mrp.expected_rewards - mean
+    summer[n, n + 1] = 1
     ahead = np.linalg.matrix_power(summer, T)[outcomes.next_state, -1]
     return float(flow @ (surprise * (surprise + 2 * ahead / T)) / T)
 
 
 def mean_adjusted(
-    problem: Any,
+    problem: Problem | MRP,
     learner: Learner,
-    steps: Any,
-    initial: Any = None,
+    steps: ArrayLike,
+    initial: ArrayLike | None = None,
     *,
-    start: Any = None,
-    sampling: str = "markov",
+    start: Start | None = None,
+    sampling: SamplingName = "markov",
 ) -> Bound:
     """Corollary 3 with explicit constants: the msve of mean-adjusted TD.
 
@@ -213,17 +247,18 @@ def mean_adjusted(
     """
     # The variance does not depend on the learner, so a sweep's settings share it.
     variance_at = functools.cache(functools.partial(mean_reward_variance, problem))
+    conditions = _Conditions(problem, initial, start, sampling)
 
     def figures(learner: Learner, T: Array) -> dict[str, Any]:
-        s = _Setting(problem, learner, initial, start, sampling)
-        s.require_no_trace()
-        mrp, mu = s.mrp, s.mrp.stationary
+        s = _Setting(conditions, learner, about=MeanAdjustedTD)
+        mrp = s.mrp
+        mu = mrp.stationary
 
         def spread(z: Array) -> float:
             return float(mrp.chain.d_norm(z - mu @ z))
 
         td = np.sqrt(sum(s.corollary(T).values()) / (s.g + mrp.gamma / mrp.chain.relaxation_time))
-        misfit = spread(s.problem._basis.values(s.limit) - mrp.values)
+        misfit = spread(s.problem.basis.values(s.limit) - mrp.values)
         variance = np.reshape([variance_at(int(t)) for t in T.flat], T.shape)
         reach = s.radius * math.sqrt(s.spectrum[-1]) + spread(mrp.values)
         terms = {
@@ -234,36 +269,54 @@ def mean_adjusted(
         }
         return terms | {"trivial": (2 * mrp.max_reward / s.g) ** 2 + reach**2}
 
-    return evaluate("Corollary 3", "msve", "average", learner, steps, figures, fixed_horizon=True)
+    return evaluate(
+        "Corollary 3",
+        figures,
+        metric="msve",
+        iterate="average",
+        learner=learner,
+        steps=steps,
+        fixed_horizon=True,
+    )
 
 
 def bhandari_constant(
-    problem: Any,
+    problem: Problem | MRP,
     learner: Learner,
-    steps: Any,
-    initial: Any = None,
+    steps: ArrayLike,
+    initial: ArrayLike | None = None,
     *,
-    start: Any = None,
-    sampling: str = "markov",
+    start: Start | None = None,
+    sampling: SamplingName = "markov",
 ) -> Bound:
     """Bhandari, Russo and Singal's Theorem 3(b): the last weights' error, at a constant alpha."""
+    conditions = _Conditions(problem, initial, start, sampling)
 
     def figures(learner: Learner, T: Array) -> dict[str, Any]:
-        s = _Setting(problem, learner, initial, start, sampling)
+        s = _Setting(conditions, learner)
         s.require_no_trace()
-        rate, alpha = 2 * s.g * s.spectrum[0], s.alpha
+        rate = 2 * s.g * s.spectrum[0]
+        alpha = s.alpha
         require(
-            isinstance(alpha, float) and alpha < 1 / rate,
-            f"a constant alpha below 1/(2 omega (1 - gamma)) = {1 / rate:g}",
+            isinstance(alpha, float) and 0 < alpha < 1 / rate,
+            f"a constant alpha above 0 and below 1/(2 omega (1 - gamma)) = {1 / rate:g}",
             f"alpha={alpha}",
         )
         noise = alpha * s.G**2 * (9 + 12 * s.tau(alpha)) / rate
         return {"init": np.exp(-alpha * rate * T) * s.E0, "noise": noise, "trivial": s.diameter**2}
 
-    return evaluate("Bhandari 3(b)", "weight_error", "last", learner, steps, figures, least_steps=0)
+    return evaluate(
+        "Bhandari 3(b)",
+        figures,
+        metric="weight_error",
+        iterate="last",
+        learner=learner,
+        steps=steps,
+        least_steps=0,
+    )
 
 
-def bhandari_schedule(problem: Any) -> Polynomial:
+def bhandari_schedule(problem: Problem | MRP) -> Polynomial:
     """The step sizes 1/(omega (1 - gamma) (t + 1)) that `bhandari_decaying` needs."""
     problem = as_problem(problem)
     require_ergodic(problem.mrp)
@@ -271,18 +324,19 @@ def bhandari_schedule(problem: Any) -> Polynomial:
 
 
 def bhandari_decaying(
-    problem: Any,
+    problem: Problem | MRP,
     learner: Learner,
-    steps: Any,
-    initial: Any = None,
+    steps: ArrayLike,
+    initial: ArrayLike | None = None,
     *,
-    start: Any = None,
-    sampling: str = "markov",
+    start: Start | None = None,
+    sampling: SamplingName = "markov",
 ) -> Bound:
     """Their Theorem 3(c): the averaged iterate's D-norm error under `bhandari_schedule`."""
+    conditions = _Conditions(problem, initial, start, sampling)
 
     def figures(learner: Learner, T: Array) -> dict[str, Any]:
-        s = _Setting(problem, learner, initial, start, sampling)
+        s = _Setting(conditions, learner)
         s.require_no_trace()
         scale = 1 / (s.spectrum[0] * s.g)
         matches = type(s.alpha) is Polynomial and np.allclose(
@@ -296,4 +350,11 @@ def bhandari_decaying(
         noise = s.G**2 * (9 + 24 * s.tau(scale / (T + 1))) * (1 + np.log(T)) * scale / (T * s.g)
         return {"noise": noise, "trivial": s.worst("fixed_point_error")}
 
-    return evaluate("Bhandari 3(c)", "fixed_point_error", "average", learner, steps, figures)
+    return evaluate(
+        "Bhandari 3(c)",
+        figures,
+        metric="fixed_point_error",
+        iterate="average",
+        learner=learner,
+        steps=steps,
+    )

@@ -1,17 +1,24 @@
 """One experiment for each of the papers' claims. Every figure in the findings is measured."""
 
 import itertools
-from typing import Any
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
 from tdlab import bounds, exact, features, plot, problems, replay
 from tdlab._evaluation.problem import Problem
+from tdlab._learners.base import Learner
 from tdlab._learners.prediction import TD, MeanAdjustedTD, ReplayTD
 from tdlab._models.mrp import MRP
 from tdlab._simulation import simulate
+from tdlab._support.types import Array
+from tdlab.errors import AccuracyError
 from tdlab.schedules import InverseSqrtHorizon
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 Report = tuple[pd.DataFrame, list[str]]
 _HORIZONS = 10.0 ** np.arange(1, 4.1, 0.5)  # 1 / (1 - gamma)
@@ -24,10 +31,11 @@ def _garnet(gamma: float = 0.9) -> MRP:
 
 def _slope(table: pd.DataFrame, x: str, y: str) -> str:
     """The least-squares slope on logarithmic axes."""
+    table = table.dropna(subset=y)
     return f"{np.polyfit(np.log(table[x]), np.log(table[y]), 1)[0]:+.2f}"
 
 
-def _draw(ax: Any, table: pd.DataFrame, x: str, columns: dict[str, str], title: str) -> None:
+def _draw(ax: "Axes", table: pd.DataFrame, x: str, columns: dict[str, str], title: str) -> None:
     for column, style in columns.items():
         ax.loglog(
             table[x], table[column], style, label=f"{column} (slope {_slope(table, x, column)})"
@@ -37,15 +45,20 @@ def _draw(ax: Any, table: pd.DataFrame, x: str, columns: dict[str, str], title: 
 
 
 def _final(
-    problem: Any, learner: Any, steps: int, metrics: list[str], runs: int, **options: Any
+    problem: Problem | MRP,
+    learner: Learner,
+    steps: int,
+    metrics: list[str],
+    runs: int,
+    initial: Array | None = None,
 ) -> Any:
     result = simulate(
-        problem, learner, steps, runs=runs, metrics=metrics, checkpoints=[steps], **options
+        problem, learner, steps, runs=runs, metrics=metrics, checkpoints=[steps], initial=initial
     )
     return result.summary()["mean"].to_numpy()
 
 
-def replay_error(axes: Any, runs: int) -> Report:
+def replay_error(axes: "Sequence[Axes]", runs: int) -> Report:
     """the error falls with the buffer N and the batch L (Theorems 3.5 and 3.6)"""
     mrp, alpha, steps, rows = _garnet(), 0.5, 100_000, []
     sizes, batches = [10**k for k in range(1, 6)], [4**k for k in range(5)]
@@ -57,10 +70,11 @@ def replay_error(axes: Any, runs: int) -> Report:
         last, mean = (
             _final(mrp, x, steps, ["sse"], runs, initial=mrp.values)[0] for x in (learner, averaged)
         )
-        floor, direct = (
-            exact.error_floor(mrp, learner, "sse"),
-            bounds.replay_direct(mrp, learner, steps, mrp.values),
-        )
+        try:
+            floor = exact.error_floor(mrp, learner, "sse")
+        except AccuracyError:
+            floor = np.nan
+        direct = bounds.replay_direct(mrp, learner, steps, mrp.values)
         theorem = bounds.replay_average(mrp, learner, steps, mrp.values)
         rows.append(
             (N, L, last, mean, floor, bound.total, theorem.total, direct.total, bound.trivial)
@@ -94,7 +108,7 @@ def replay_error(axes: Any, runs: int) -> Report:
         f"Averaged iterate: slope {_slope(by_size, 'N', 'averaged')} in N and "
         f"{_slope(by_batch, 'L', 'averaged')} in L. Averaging already does what replay would.",
         f"The last iterate's error is {agreement.min():.2f} to "
-        f"{agreement.max():.2f} times the predicted floor.",
+        f"{agreement.max():.2f} times the predicted floor, where that holds.",
         f"Theorem 3.6 is {looseness.min():.0e} to {looseness.max():.0e} times that error, "
         "and above "
         f"the trivial bound in {(table['Theorem 3.6'] >= table['trivial']).sum()} "
@@ -102,7 +116,7 @@ def replay_error(axes: Any, runs: int) -> Report:
     ]
 
 
-def replay_noise(axes: Any, runs: int) -> Report:
+def replay_noise(axes: "Sequence[Axes]", runs: int) -> Report:
     """the two noise terms fall as 1/sqrt(L) and 1/sqrt(N) (Eq. 11, Lemma 3.3)"""
     mrp, rows, sizes = _garnet(), [], [4**k for k in range(2, 8)]
     for N, L in dict.fromkeys([(1024, L) for L in sizes] + [(N, 64) for N in sizes]):
@@ -130,7 +144,7 @@ def replay_noise(axes: Any, runs: int) -> Report:
     ]
 
 
-def splitting_identity(axes: Any, runs: int) -> Report:
+def splitting_identity(axes: "Sequence[Axes]", runs: int) -> Report:
     """TD's mean update splits a gradient, also without reversibility (Theorems 1 and 2)"""
     mrp, rows = problems.cycle(8, bias=0.95, laziness=0.2, gamma=0.95), []
     angles = 2 * np.pi * np.arange(8) / 8
@@ -170,7 +184,7 @@ def _near_one(horizon: float) -> tuple[MRP, float]:
     return mrp, 1.5 * float(np.linalg.norm(mrp.values))
 
 
-def discount_dependence(axes: Any, runs: int) -> Report:
+def discount_dependence(axes: "Sequence[Axes]", runs: int) -> Report:
     """as gamma nears 1 the D-norm error grows, and the Dirichlet error does not (Eqs. 16, 17)"""
     steps, rows = 100_000, []
     for horizon in _HORIZONS:
@@ -197,7 +211,7 @@ def discount_dependence(axes: Any, runs: int) -> Report:
     ]
 
 
-def mean_adjustment(axes: Any, runs: int) -> Report:
+def mean_adjustment(axes: "Sequence[Axes]", runs: int) -> Report:
     """mean-adjusted TD pays for gamma near 1 only through the mean (Corollary 3)"""
     steps, rows = 1_000_000, []
     for horizon in _HORIZONS:
@@ -243,7 +257,7 @@ def mean_adjustment(axes: Any, runs: int) -> Report:
     ]
 
 
-def horizon_dependence(axes: Any, runs: int) -> Report:
+def horizon_dependence(axes: "Sequence[Axes]", runs: int) -> Report:
     """f falls as 1/sqrt(T), up to a logarithm (Corollaries 2 and 4)"""
     problem, rows = Problem(_garnet(), features.gaussian(10, 4)), []
     for lam, steps in itertools.product((0.0, 0.7), [10**k for k in range(3, 8)]):

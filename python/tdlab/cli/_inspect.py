@@ -5,10 +5,13 @@ from pathlib import Path
 from typing import Any
 
 from tdlab import problems
+from tdlab._data.log_sampling import LogSampling
+from tdlab._engine.tasks import read_problems
 from tdlab._evaluation.problem import Problem
-from tdlab._models.mrp import MRP
-from tdlab._results.result import load
-from tdlab.cli._config import read_config, read_problem
+from tdlab._results.loading import load
+from tdlab._results.result import Result
+from tdlab.cli._config import read_config
+from tdlab.cli._problems import read_problem
 
 
 def _describe(problem: Problem) -> None:
@@ -38,20 +41,31 @@ def _describe(problem: Problem) -> None:
         print(f"{name:<23}{value:{'.6g' if isinstance(value, float) else ''}}", flush=True)
 
 
+def _describe_result(result: Result) -> None:
+    experiment = result.experiment
+    task = experiment.first_task
+    print(task.sampling.log if isinstance(task.sampling, LogSampling) else task.problem)
+    print(result.learner)
+    print(
+        f"{result.steps:,} of {experiment.horizon:,} {experiment.unit}s, "
+        f"{experiment.runs:,} runs, seed {experiment.seed}\n"
+    )
+    print(result.summary().to_string(float_format="{:.5g}".format))
+
+
 def command(target: str) -> None:
     path = Path(target)
     if path.suffix.lower() == ".toml":
-        _describe(read_config(path).problem)
+        config = read_config(path, import_rules=False)
+        rows = read_problems(config.problem, None)[0]
+        if (count := sum(map(len, rows))) > 1:
+            print(f"The first of {count:,} problems:")
+        _describe(rows[0][0])
     elif path.exists():
-        result = load(path)
-        experiment = result._experiment
-        origin = result.problem if isinstance(experiment.origin, MRP) else experiment.origin
-        print(f"{origin}\n{result.learner}")
-        print(
-            f"{result.steps:,} of {experiment.horizon:,} {experiment.unit}s, "
-            f"{experiment.runs:,} runs, seed {experiment.seed}\n"
-        )
-        print(result.summary().to_string(float_format="{:.5g}".format))
+        found = load(path)
+        for name, result in ({"": found} if isinstance(found, Result) else found).items():
+            print(f"\n== {name}\n" * bool(name), end="")
+            _describe_result(result)
     elif target in problems.__all__:
         _describe(read_problem({"name": target}, None, Path()))
     else:

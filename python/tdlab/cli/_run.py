@@ -8,24 +8,37 @@ from typing import Any
 import pandas as pd
 
 from tdlab import plot
-from tdlab._engine.experiment import read_horizon
-from tdlab._results.result import Result
-from tdlab._simulation import simulate
+from tdlab._results.comparison import Comparison
+from tdlab._simulation import compare
+from tdlab._support.optional import extra
 from tdlab.cli._config import read_config
-from tdlab.cli._figures import panels
+
+_MOST_PRINTED = 40  # rows; of a larger study, each learner's best setting is printed
 
 
-def _draw(results: dict[str, Result], output: Path) -> None:
-    for metric in next(iter(results.values())).metrics:
-        figure, (ax,) = panels()
-        for name, result in results.items():
-            plot.learning_curves(result, metric, label=name, ax=ax)
-        figure.savefig(output / f"{metric}.png")
-        for name, result in results.items():
-            if swept := result.weights.ndim - 2:
-                figure, (ax,) = panels()
-                (plot.heat_map if swept == 2 else plot.sensitivity)(result, metric=metric, ax=ax)
-                figure.savefig(output / f"{name}-{metric}.png")
+def _draw(study: Comparison, output: Path) -> None:
+    pyplot = extra("matplotlib.pyplot", "plot")
+    pyplot.switch_backend("agg")
+
+    def save(ax: Any, name: str) -> None:
+        ax.figure.savefig(output / f"{name}.png", dpi=120)
+        pyplot.close(ax.figure)
+
+    for metric in next(iter(study.values())).metrics:
+        save(plot.learning_curves(study, metric), metric)
+        for name, result in study.items():
+            spare = list(result.experiment.axes)[2:]
+            best = {x: value for x, value in result.best(metric).items() if x in spare}
+            if swept := len(result.experiment.axes):
+                draw = plot.sensitivity if swept == 1 else plot.heat_map
+                save(draw(result.sel(**best), metric=metric), f"{name}-{metric}")
+
+
+def _every_setting(study: Comparison) -> pd.DataFrame:
+    tables = [result.summary().reset_index().assign(learner=name) for name, result in study.items()]
+    table = pd.concat(tables).drop(columns="index", errors="ignore")
+    figures = [name for name in ("metric", "mean", "low", "high", "diverged") if name in table]
+    return table[["learner", *table.columns.drop(["learner", *figures]), *figures]]
 
 
 def command(file: Path, output: Path | None, threads: int | None) -> None:
@@ -35,28 +48,22 @@ def command(file: Path, output: Path | None, threads: int | None) -> None:
             f"{file} has no [[learner]] table; add one with a rule, such as rule = 'TD'"
         )
     settings |= {} if threads is None else {"threads": threads}
-    # A mistake in the last learner should show now, not after the others have run.
-    unit = read_horizon(settings.get("steps"), settings.get("episodes"))[0] + "s"
-    trial: dict[str, Any] = settings | {unit: 0, "runs": 1, "checkpoints": None}
-    for learner in learners.values():
-        simulate(problem, learner, **trial)
-
     output = output or file.with_name(f"{file.stem}-results")
+    is_new = not output.exists()
     output.mkdir(parents=True, exist_ok=True)
-    results = {
-        name: simulate(problem, learner, **settings, save_to=output / f"{name}.nc")
-        for name, learner in learners.items()
-    }
-    tables = [
-        result.summary().reset_index().assign(learner=name) for name, result in results.items()
-    ]
-    table = pd.concat(tables).drop(columns="index", errors="ignore")
-    figures = [name for name in ("metric", "mean", "low", "high", "diverged") if name in table]
-    table = table[["learner", *table.columns.drop(["learner", *figures]), *figures]]
+    try:
+        study = compare(problem, learners, **settings, save_to=output)
+    finally:
+        if is_new and not any(output.iterdir()):
+            output.rmdir()
+    table = _every_setting(study)
     table.to_csv(output / "summary.csv", index=False)
+    if len(table) > _MOST_PRINTED and "metric" in table:
+        print("Each learner at its best setting; summary.csv has them all.")
+        table = study.summary().reset_index()
     print(table.to_string(index=False, na_rep="", float_format="{:.5g}".format))
     if importlib.util.find_spec("matplotlib"):
-        _draw(results, output)
+        _draw(study, output)
     else:
         print("tdlab: no plots, since matplotlib is not installed", file=sys.stderr)
     print(f"\nWritten to {output}")

@@ -1,16 +1,28 @@
 """Follows the moments to any horizon: by single steps at first, then by rational Krylov leaps."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
 
-from tdlab._support.checks import Array
+from tdlab._support.types import Array
 from tdlab.errors import AccuracyError, TooLargeError
 from tdlab.exact._recursion import Recursion
 from tdlab.exact._resolvent import Resolvent
+from tdlab.exact._subspace import Readout, Subspace
 
-Readout = Callable[[Array], Array]  # a few linear functions of the moments
-NEAR = 256
+NEAR = 256  # steps that are taken one by one before the first leap
+SLOWEST = 1e-11  # a rate per step below which rounding hides whether errors fall
+
+_SOLVE = 1e-11  # the relative residual asked of each linear solve
+_RESTARTS = 6
+_TRUSTED = 1e-7  # a solve's, or a readout's, relative error; a tenth of the promised 1e-6
+_ROUNDING = 1e-12  # of the moments, relative to their limit
+_SMALL_READOUT = 1e-4  # beside its largest value; it then needs only absolute accuracy
+_OVERFLOW = 1e140  # moments past it are as good as infinite: their products still fit
+_LONGEST_LEAP = 7  # times the steps so far, which set the shift that the leap is built for
+_WORK_LIMIT = 1e12  # multiply-adds in single steps: a minute or two
+_STEP_OVERHEAD = 1e6  # Python's, in the same units
 
 
 def _unsettled(what: str) -> AccuracyError:
@@ -24,8 +36,10 @@ def _unsettled(what: str) -> AccuracyError:
 def steady(recursion: Recursion, alpha: float, center: Array, near: Array) -> Array:
     """A fixed point of the recursion, with the total probability of `near`."""
     resolvent = Resolvent(recursion, alpha, center, 0.0)
-    correction, error = resolvent.solve(recursion.change(near, alpha, center), 1e-12, 6)
-    if not error < 1e-7:
+    correction, error = resolvent.solve(
+        recursion.change(near, alpha, center), _SOLVE / 10, _RESTARTS
+    )
+    if not error < _TRUSTED:
         raise _unsettled("the limit")
     return np.asarray(near + correction)
 
@@ -35,194 +49,148 @@ def is_stable(recursion: Recursion, alpha: float) -> bool | None:
 
     None if some change too slowly to tell.
     """
-    r, moves = recursion.rank, alpha * recursion.rates
-    if (2 * moves.real + np.abs(moves) ** 2).max() > 1e-12 * np.abs(moves).max():  # |1 + move| > 1
+    r = recursion.rank
+    origin = np.zeros(r)
+    moves = alpha * recursion.rates
+    growth = 2 * moves.real + np.abs(moves) ** 2  # |1 + move|^2 - 1
+    if growth.max() > _ROUNDING * np.abs(moves).max():
         return False
-    if recursion.slowest(alpha) < 1e-11:
+    if recursion.slowest(alpha) < SLOWEST:
         return None
     source = recursion.mass[:, None, None] * np.diag(np.append(np.ones(r), 0))
-    total, error = Resolvent(recursion, alpha, np.zeros(r), 0.0).solve(source, 1e-10, 6)
-    if error < 1e-7:
+    total, error = Resolvent(recursion, alpha, origin, 0.0).solve(source, 10 * _SOLVE, _RESTARTS)
+    if error < _TRUSTED:
         return bool(np.linalg.eigvalsh(total[:, :r, :r]).min() > 0)
-    for _ in range(2000):  # far past the edge the solver fails, but the moments soon overflow
-        source = source + recursion.change(source, alpha, np.zeros(r))
-        if np.abs(source).max() > 1e100:
+    for _ in range(8 * NEAR):  # far past the edge the solver fails, but the moments soon overflow
+        source = source + recursion.change(source, alpha, origin)
+        if np.abs(source).max() > _OVERFLOW**0.7:
             return False
     raise _unsettled("the test of stability")
 
 
 def most_steps(recursion: Recursion) -> int:
-    """As many single steps as take a minute or two."""
-    return int(1e12 / (recursion.work + 1e6))
+    return int(_WORK_LIMIT / (recursion.work + _STEP_OVERHEAD))
 
 
-def step(
-    recursion: Recursion,
-    alphas: Callable[[int], float],
-    center: Array,
-    Z: Array,
-    read: Readout,
-    times: Array,
-) -> tuple[Array, Array]:
-    """At each time, the readout beside its sum over the steps before; and the last moments."""
-    if times[-1] > max(4 * NEAR, most_steps(recursion)):
-        raise TooLargeError(
-            f"following a decaying step size for {times[-1]:,} steps is past the size limit of "
-            f"{most_steps(recursion):,} for this problem; use a constant one, "
-            "or simulate"
-        )
-    total = np.zeros_like(read(Z))
-    found, t = np.empty((len(times), 2 * len(total))), 0
-    for index, time in enumerate(times):
-        while t < time:
-            total += read(Z)
-            Z, t = Z + recursion.change(Z, alphas(t), center), t + 1
-        found[index] = np.append(read(Z), total)
-    return found, Z
+@dataclass(frozen=True, eq=False)
+class Path:
+    """A recursion whose running sum is taken around `center`, and what is read of it."""
 
+    recursion: Recursion
+    center: Array
+    read: Readout
 
-def _project(change: Array, readout: Array, first: Array, times: Array) -> tuple[Array, Array]:
-    """`step` for a small explicit system. Squaring the change, not I + change, keeps slow rates."""
-    m, size = len(first), len(first) + len(readout)
-    power, states = np.zeros((size, size)), np.zeros((size, len(times)))
-    power[:m, :m], power[m:, :m], states[:m] = change, readout, first[:, None]
-    for bit in range(int(times[-1]).bit_length()):
-        chosen = times >> bit & 1 == 1
-        states[:, chosen] += power @ states[:, chosen]
-        power = 2 * power + power @ power
-    return np.vstack([readout @ states[:m], states[m:]]).T, states[:m, -1]
-
-
-class _Subspace:
-    """The recursion, projected on an orthonormal basis that can grow."""
-
-    def __init__(self, resolvent: Resolvent, Z: Array, read: Readout) -> None:
-        self.resolvent, self.read, self.shape, self.scale = (
-            resolvent,
-            read,
-            Z.shape,
-            resolvent.scale(Z),
-        )
-        self.room = min(Z.size, 150 * resolvent.recursion.period, int(1e8 / Z.size))
-        self.basis, self.images = np.empty((2, self.room, Z.size))
-        self.change, self.readout = (
-            np.empty((self.room, self.room)),
-            np.empty((len(read(Z)), self.room)),
-        )
-        self.size, self.start = 0, (Z / self.scale).ravel()
-
-    def moments(self, vector: Array) -> Array:
-        return np.asarray(vector.reshape(self.shape) * self.scale)
-
-    def extend(self, Z: Array) -> Array:
-        """Add what is new in Z, and return that part."""
-        resolvent, recursion, known = self.resolvent, self.resolvent.recursion, self.size
-        # In a periodic chain each slow mode has rotating twins; splitting by phase holds them all.
-        for phase in range(recursion.period):
-            vector, m = (
-                (Z / self.scale * (recursion.phase == phase)[:, None, None]).ravel(),
-                self.size,
+    def step(self, alphas: Callable[[int], float], Z: Array, times: Array) -> tuple[Array, Array]:
+        """At each time, the readout beside its sum over the steps before; and the last moments."""
+        most = most_steps(self.recursion)
+        if times[-1] > max(4 * NEAR, most):
+            raise TooLargeError(
+                f"following a decaying step size for {times[-1]:,} steps is past the size limit "
+                f"of {most:,} for this problem; use nearer checkpoints, or simulate"
             )
-            length = np.linalg.norm(vector)
-            for _ in range(2):
-                vector -= (self.basis[:m] @ vector) @ self.basis[:m]
-                recursion.symmetrized(vector.reshape(self.shape))
-            if m == self.room or not np.linalg.norm(vector) > 1e-13 * length:
-                continue
-            self.basis[m] = vector / np.linalg.norm(vector)
-            added = self.moments(self.basis[m])
-            image = self.images[m] = (
-                recursion.change(added, resolvent.alpha, resolvent.center) / self.scale
-            ).ravel()
-            self.change[: m + 1, m] = self.basis[: m + 1] @ image
-            self.change[m, :m] = self.images[:m] @ self.basis[m]
-            self.readout[:, m], self.size = self.read(added), m + 1
-        return self.moments(self.basis[known : self.size].sum(axis=0))
-
-    def follow(self, times: Array) -> tuple[Array, Array]:
-        m = self.size
-        found, end = _project(
-            self.change[:m, :m], self.readout[:, :m], self.basis[:m] @ self.start, times
-        )
-        return found, end @ self.basis[:m]
+        total = np.zeros_like(self.read(Z))
+        found = np.empty((len(times), 2 * len(total)))
+        t = 0
+        for index, time in enumerate(times):
+            while t < time:
+                total += self.read(Z)
+                Z = Z + self.recursion.change(Z, alphas(t), self.center)
+                t += 1
+            found[index] = np.append(self.read(Z), total)
+        return found, Z
 
 
-def _leap(
-    resolvent: Resolvent, gap: Array, read: Readout, times: Array, limit: Array, diverges: bool
-) -> tuple[Array, Array]:
-    """`step`, within a subspace that grows until its answers stop changing."""
-    space, floor = _Subspace(resolvent, gap, read), np.abs(read(limit))
-    probes = np.unique([times[0], times[-1] // 8, times[-1] // 3, times[-1]])
-    noise = 1e-12 * np.abs(limit / space.scale).max()
-    fresh, previous = space.extend(gap), space.follow(probes)
-    while space.size < space.room or space.room == gap.size:
-        for _ in range(3):
-            fresh = space.extend(resolvent.solve(fresh, 1e-11)[0])
+class Leaps:
+    """`Path.step` at any horizon, by following the gap from `limit`, a fixed point or 0."""
+
+    def __init__(self, path: Path, alpha: float, limit: Array, *, diverges: bool) -> None:
+        self.path = path
+        self.recursion = path.recursion
+        self.alpha = alpha
+        self.limit = limit
+        self.diverges = diverges
+        self.floor = path.read(limit)
+        self.width = len(self.floor)
+        self.rounding = _ROUNDING * np.abs(limit).max()
+
+    def _step(self, Z: Array, times: Array) -> tuple[Array, Array]:
+        return self.path.step(lambda _: self.alpha, Z, times)
+
+    def _readouts_agree(self, found: Array, previous: Array, span: int) -> bool:
+        floor = np.abs(self.floor)
+        sizes = np.abs(found) + _SMALL_READOUT * np.abs(found).max(axis=0)
+        allowed = _TRUSTED * (sizes + np.append(floor, floor * span))
+        used = [0, self.width, self.width + 1]  # the metric, and the first two readouts' sums
+        return bool((np.abs(found - previous) <= allowed)[:, used].all())
+
+    def _leap(self, gap: Array, times: Array, now: int) -> tuple[Array, Array]:
+        """Within a subspace that grows until its answers stop changing."""
+        resolvent = Resolvent(self.recursion, self.alpha, self.path.center, 1 / now)
+        space = Subspace(resolvent, gap, self.path.read)
+        probes = np.unique([times[0], times[-1] // 8, times[-1] // 3, times[-1]])
+        noise = _ROUNDING * np.abs(self.limit / space.scale).max()
+        fresh = space.extend(gap)
         found, end = space.follow(probes)
-        # The metric and the sum of each of the first two readouts are what the caller uses.
-        used = [0, len(floor), len(floor) + 1]
-        allowed = (
-            np.abs(found) + 1e-4 * np.abs(found).max(axis=0) + np.append(floor, floor * probes[-1])
-        )
-        close = (np.abs(found - previous[0]) <= 1e-7 * allowed)[:, used].all()
-        size = max(np.abs(space.start).max(), np.abs(end).max())
-        close &= np.abs(end - previous[1]).max() <= 1e-8 * size + noise
-        overflows = space.size > 12 and not (
-            np.isfinite(end).all() or np.isfinite(previous[1]).all()
-        )
-        if (
-            close
-            or (overflows and diverges)
-            or not (fresh.any() or space.size == space.room < gap.size)
-        ):
-            found, end = space.follow(times)
-            return found, space.moments(end)
-        previous = found, end
-    raise _unsettled("the learning curve")
+        while space.size < space.room or space.room == gap.size:
+            for _ in range(3):
+                fresh = space.extend(resolvent.solve(fresh, _SOLVE)[0])
+            previous, previous_end = found, end
+            found, end = space.follow(probes)
+            size = max(np.abs(space.start).max(), np.abs(end).max())
+            ends_agree = np.abs(end - previous_end).max() <= _TRUSTED / 10 * size + noise
+            settled = ends_agree and self._readouts_agree(found, previous, probes[-1])
+            finite = np.isfinite(end).all() or np.isfinite(previous_end).all()
+            overflows = self.diverges and space.size > 12 and not finite  # not a small basis' fluke
+            exhausted = not fresh.any() and not space.size == space.room < gap.size
+            if settled or overflows or exhausted:
+                found, end = space.follow(times)
+                return found, space.moments(end)
+        raise _unsettled("the learning curve")
 
+    def _cycle(self, gap: Array, times: Array) -> Array:
+        """For a gap that no longer decays, and only goes round the chain's period."""
+        period = self.recursion.period
+        cycle = self._step(gap, np.arange(period + 1))[0]
+        found = cycle[times % period]
+        found[:, self.width :] += np.outer(times // period, cycle[-1, self.width :])
+        return np.asarray(found)
 
-def evolve(
-    recursion: Recursion,
-    alpha: float,
-    center: Array,
-    Z: Array,
-    limit: Array,
-    read: Readout,
-    times: Array,
-    diverges: bool,
-) -> Array:
-    """`step` at any horizon, by following the distance from `limit`, a fixed point or 0."""
-    period, floor = recursion.period, read(limit)
-    now, width, r = NEAR - NEAR % -period, len(floor), recursion.rank
-    near, Z = step(recursion, lambda _: alpha, center, Z, read, np.append(times[times <= now], now))
-    found, total, gap = [near[:-1]], near[-1, width:], Z - limit
-    slowest, settled = recursion.slowest(alpha), False
-    while (ahead := times[times > now] - now).size:
-        if not np.abs(gap).max() < 1e140:
-            found.append(np.full((len(ahead), 2 * width), np.inf))
-            break
-        # Total probability and the mean of S never decay, and change no readout: drop them.
-        if limit.any():
-            gap -= limit * gap[:, r, r].sum()
-            gap[..., r + 1 :] -= limit[..., r : r + 1] * gap[:, r, r + 1 :].sum(axis=0)
-        if (
-            settled or np.abs(gap).max() <= 1e-12 * np.abs(limit).max()
-        ):  # what is left of the gap only goes round the period
-            cycle = step(recursion, lambda _: alpha, center, gap, read, np.arange(period + 1))[0]
-            part = cycle[ahead % period]
-            part[:, width:] += np.outer(ahead // period, cycle[-1, width:])
-            span, after = ahead[-1], gap
-        else:
-            span = min(7 * now, ahead[-1])
-            ahead = np.append(ahead[ahead <= span], span)
-            part, after = _leap(
-                Resolvent(recursion, alpha, center, 1 / now), gap, read, ahead, limit, diverges
-            )
-        part += np.hstack([np.tile(floor, (len(ahead), 1)), total + np.outer(ahead, floor)])
-        found.append(part[: np.sum((times > now) & (times <= now + span))])
-        moved = np.abs(after - gap).max()
-        settled = (
-            slowest * now > 10 and moved <= 1e-6 * np.abs(gap).max() + 1e-11 * np.abs(limit).max()
-        )
-        now, total, gap = now + span, part[-1, width:], after
-    return np.concatenate(found)
+    def _drop_conserved(self, gap: Array) -> None:
+        """Total probability and the mean of S never decay, and change no readout."""
+        r = self.recursion.rank
+        if self.limit.any():
+            gap -= self.limit * gap[:, r, r].sum()
+            gap[..., r + 1 :] -= self.limit[..., r : r + 1] * gap[:, r, r + 1 :].sum(axis=0)
+
+    def _has_settled(self, gap: Array, after: Array, now: int) -> bool:
+        long_enough = self.recursion.slowest(self.alpha) * now > 10  # time constants
+        allowed = 10 * (_TRUSTED * np.abs(gap).max() + self.rounding)
+        return bool(long_enough and np.abs(after - gap).max() <= allowed)
+
+    def follow(self, Z: Array, times: Array) -> Array:
+        now = NEAR - NEAR % -self.recursion.period
+        near, Z = self._step(Z, np.append(times[times <= now], now))
+        found = [near[:-1]]
+        total = near[-1, self.width :]
+        gap = Z - self.limit
+        settled = False
+        while (ahead := times[times > now] - now).size:
+            if not np.abs(gap).max() < _OVERFLOW:
+                found.append(np.full((len(ahead), 2 * self.width), np.inf))
+                break
+            self._drop_conserved(gap)
+            if settled or np.abs(gap).max() <= self.rounding:
+                part = self._cycle(gap, ahead)
+                after = gap
+            else:
+                span = min(_LONGEST_LEAP * now, ahead[-1])
+                ahead = np.append(ahead[ahead <= span], span)
+                part, after = self._leap(gap, ahead, now)
+            part[:, : self.width] += self.floor
+            part[:, self.width :] += total + np.outer(ahead, self.floor)
+            found.append(part[: np.sum((times > now) & (times <= now + ahead[-1]))])
+            settled = self._has_settled(gap, after, now)
+            now += ahead[-1]
+            total = part[-1, self.width :]
+            gap = after
+        return np.concatenate(found)

@@ -13,14 +13,19 @@ import scipy.sparse as sp
 from tdlab._evaluation.problem import Problem
 from tdlab._numerics import graphs
 from tdlab._support import checks as check
-from tdlab._support.checks import Array, Matrix
 from tdlab._support.inputs import dense
+from tdlab._support.types import Array, Matrix
 from tdlab.errors import TooLargeError
+
+_MOST_STATES = 2000
+_MOST_MOMENTS = 600_000
+_LEAST_NOISE = 1e-8  # beside the values; a TD error below it is rounding
 
 
 def _grouped(block: Array, n_blocks: int) -> tuple[Array, Array]:
     """Each block's members in a padded table, with -1 for none, and each member's place there."""
-    counts, order = np.bincount(block, minlength=n_blocks), np.argsort(block, kind="stable")
+    counts = np.bincount(block, minlength=n_blocks)
+    order = np.argsort(block, kind="stable")
     places = np.empty(len(block), np.int64)
     within = np.arange(len(block)) - (counts.cumsum() - counts)[block[order]]
     places[order] = block[order] * counts.max() + within
@@ -30,12 +35,13 @@ def _grouped(block: Array, n_blocks: int) -> tuple[Array, Array]:
 
 
 def require_size(problem: Problem) -> None:
-    n, K = problem.mrp.n_states, problem.n_features
-    if n > 2000 or n * (K + 1) ** 2 > 600_000:
+    n = problem.mrp.n_states
+    K = problem.n_features
+    if n > _MOST_STATES or n * (K + 1) ** 2 > _MOST_MOMENTS:
         raise TooLargeError(
             f"{n:,} states with {K:,} weights is past the size limit of exact errors: "
-            "2,000 states, "
-            "and states * (weights + 1)^2 at most 600,000; simulate instead"
+            f"{_MOST_STATES:,} states, and states * (weights + 1)^2 at most {_MOST_MOMENTS:,}; "
+            "simulate instead"
         )
 
 
@@ -43,33 +49,34 @@ class Recursion:
     """Independent sampling is the case of one block; otherwise each recurrent state is a block."""
 
     def __init__(self, problem: Problem, first_law: Matrix, independent: bool) -> None:
-        mrp, outcomes = problem.mrp, problem.mrp._outcomes
+        mrp = problem.mrp
+        outcomes = mrp.outcomes
         states = np.flatnonzero(mrp.stationary)
-        n, first = len(states), first_law.toarray()[0]
+        n = len(states)
+        first = first_law.toarray()[0]
         if first[mrp.stationary == 0].any():
             raise ValueError(
                 "start includes a transient state, which exact errors do not cover; "
-                "start in the closed class"
+                "simulate instead"
             )
         # Only the weights' part in this span ever moves.
         self.span = (
-            np.eye(mrp.n_states)[:, states] if problem.features is None else problem._span[1]
+            np.eye(mrp.n_states)[:, states] if problem.features is None else problem.span.row_space
         )
         self.limit, self.rank = problem.fixed_point(), self.span.shape[1]
-        rows, values = problem._basis.values(self.span.T).T, problem._basis.values(self.limit)
+        rows, values = problem.basis.values(self.span.T).T, problem.basis.values(self.limit)
         sizes = np.abs(rows[states]).max(axis=0)
 
         kept = np.flatnonzero(mrp.stationary[outcomes.row])
-        state, following, ended = (
-            outcomes.row[kept],
-            outcomes.next_state[kept],
-            outcomes.terminated[kept],
-        )
-        discount, chance = mrp.gamma * ~ended, outcomes.probability[kept]
+        state = outcomes.row[kept]
+        following = outcomes.next_state[kept]
+        ended = outcomes.terminated[kept]
+        discount = mrp.gamma * ~ended
+        chance = outcomes.probability[kept]
         check.memory("the exact recursion", 80 * len(kept) * self.rank, "use fewer outcomes")
         delta = outcomes.reward[kept] + discount * values[following] - values[state]
         # x is measured in units of the noise, so that tolerances suit any rewards and features.
-        noise = max(np.abs(delta).max(), 1e-8 * np.abs(values).max()) or 1.0
+        noise = max(np.abs(delta).max(), _LEAST_NOISE * np.abs(values).max()) or 1.0
         self.units = noise / sizes
         u = np.column_stack([outcomes.ratio[kept, None] * rows[state] * sizes, np.zeros(len(kept))])
         v = np.column_stack(
@@ -82,10 +89,8 @@ class Recursion:
             chance, source = chance * mrp.stationary[state], np.zeros(len(kept), np.int64)
             target, self.mass, self.first = source, np.ones(1), np.ones(1)
         else:  # a last, extra block collects the ended episodes
-            source, target = (
-                np.searchsorted(states, state),
-                np.where(ended, n, np.searchsorted(states, following)),
-            )
+            source = np.searchsorted(states, state)
+            target = np.where(ended, n, np.searchsorted(states, following))
             self.mass, self.first = mrp.stationary[states], first[states]
         n = len(self.mass)
         moves = sp.coo_array((chance, (source, target)), shape=(n, n + 1)).toarray()

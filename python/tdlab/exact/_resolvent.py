@@ -4,7 +4,7 @@ import numpy as np
 import scipy.linalg
 from scipy.sparse import linalg
 
-from tdlab._support.checks import Array
+from tdlab._support.types import Array
 from tdlab.exact._recursion import Recursion
 
 

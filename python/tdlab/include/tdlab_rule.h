@@ -4,7 +4,7 @@
 
 #include <stdint.h>
 
-#define TDLAB_RULE_VERSION 1
+#define TDLAB_RULE_VERSION 2            /* rules that were built for version 1 still run */
 #define TDLAB_RULE_CAPSULE "tdlab.rule" /* the name of the PyCapsule that holds a tdlab_rule */
 
 /* Success is not 0, because a callback that raises returns 0. */
@@ -35,6 +35,10 @@ typedef struct tdlab_block {
   const double* parameters; /* the learner's fields after alpha, in order */
   int64_t step;             /* transitions that came before this block */
   uint64_t key;             /* differs by seed and run, for rules that draw random numbers */
+
+  /* Since version 2: the chance of the action taken, under each policy. NaN if a log lacks it. */
+  const double* target_probability;
+  const double* behavior_probability;
 } tdlab_block;
 
 /* `learn` is called from several threads at once, without the GIL. */

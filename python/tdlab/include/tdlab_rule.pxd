@@ -28,6 +28,8 @@ cdef extern from "tdlab_rule.h" nogil:
         const double* parameters
         int64_t step
         uint64_t key
+        const double* target_probability
+        const double* behavior_probability
 
     ctypedef struct tdlab_rule:
         int64_t version

@@ -4,39 +4,60 @@ A small residual r proves nothing. But M^-1 has no negative entry, so any y with
 the error entry by entry, and one product checks such a y however it was found.
 """
 
+import math
 from collections.abc import Callable
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 from scipy.sparse import csgraph, linalg
 
-from tdlab._support.checks import Array, Matrix
 from tdlab._support.inputs import dense, rows_of
+from tdlab._support.types import Array, Matrix
 from tdlab.errors import AccuracyError
 
-TOLERANCE = 1e-6
+TOLERANCE = 1e-6  # what every solve proves
 LEAKY = 1e-2  # with this much leak in every state, M is well conditioned
 _EPSILON = 2.0**-53
 
 
-def _is_narrow(moves: Matrix) -> bool:
-    """Whether small cuts split the graph, as on a grid, so that LU makes little fill."""
+_WIDEST_FOR_LU = 3000  # past this bandwidth the fill may not fit in memory
+_MOST_FOR_PLANAR_LU = 250_000  # states up to which LU beats Krylov even on a leaky grid
+_NEGLIGIBLE = 1e-280  # entries below it need no relative accuracy
+
+
+def _bandwidth(moves: Matrix) -> int:
+    """Small where small cuts split the graph, as on a grid, so that LU makes little fill."""
     place = np.argsort(csgraph.reverse_cuthill_mckee(moves))
-    reach = np.abs(place[rows_of(moves)] - place[moves.indices])
-    return bool(reach.max(initial=0) <= 3000)
+    return int(np.abs(place[rows_of(moves)] - place[moves.indices]).max(initial=0))
 
 
 class Certified:
+    """Tries its methods in turn, the likeliest to be quick first, until one gives a proof."""
+
     def __init__(self, moves: Matrix, leak: Array) -> None:
+        n = len(leak)
+        self.moves = moves
         self.diagonal = leak + moves.sum(axis=1)
         self.matrix = (sp.diags_array(self.diagonal) - moves).tocsr()
-        self.lu = None
-        if leak.min() < LEAKY and _is_narrow(moves):
-            try:  # the transpose is column dominant, so it needs no pivoting
-                options = {"SymmetricMode": True}
-                self.lu = linalg.splu(self.matrix.T, "MMD_AT_PLUS_A", 0, options=options)
-            except RuntimeError as error:
-                raise AccuracyError(f"a sparse system is singular to rounding: {error}") from None
+        self.leaky = leak.min() >= LEAKY
+        self.methods = [self._by_krylov, self._by_lu, self._by_sweeps]
+        if not self.leaky or (n <= _MOST_FOR_PLANAR_LU and self._width**2 <= 16 * n):
+            self.methods = [self._by_lu, self._by_krylov, self._by_sweeps]
+
+    @cached_property
+    def _width(self) -> int:
+        return _bandwidth(self.moves)
+
+    @cached_property
+    def _lu(self) -> Any:
+        if self._width > _WIDEST_FOR_LU:
+            return None
+        try:  # the transpose is column dominant, so it needs no pivoting
+            return linalg.splu(self.matrix.T, "MMD_AT_PLUS_A", 0, options={"SymmetricMode": True})
+        except RuntimeError:  # singular to rounding
+            return None
 
     def solve(self, columns: Array) -> Array:
         """Accurate relative to each column's largest entry."""
@@ -48,10 +69,24 @@ class Certified:
         solved = [self._certify(b, True) for b in np.atleast_2d(dense(rows))]
         return np.maximum(solved, 0).reshape(rows.shape)
 
-    def _guess(self, b: Array, left: bool, tolerance: float) -> Array:
-        if self.lu is not None:
-            return np.asarray(self.lu.solve(b, "N" if left else "T"))
-        matrix, size = self.matrix.T if left else self.matrix, np.abs(b).max()
+    # Each method gives an approximate solution, or NaN if it does not apply.
+
+    def _by_lu(self, b: Array, left: bool, tolerance: float) -> Array:
+        return b * np.nan if self._lu is None else self._lu.solve(b, "N" if left else "T")
+
+    def _by_sweeps(self, b: Array, left: bool, tolerance: float) -> Array:
+        """Slow, but sure to converge where every state leaks."""
+        if not self.leaky:
+            return b * np.nan
+        moves = self.moves.T if left else self.moves
+        x = b / self.diagonal
+        for _ in range(math.ceil(-math.log(tolerance) / LEAKY)):
+            x = (b + moves @ x) / self.diagonal
+        return np.asarray(x)
+
+    def _by_krylov(self, b: Array, left: bool, tolerance: float) -> Array:
+        matrix = self.matrix.T if left else self.matrix
+        size = np.abs(b).max()
         scaled = linalg.LinearOperator(matrix.shape, lambda x: matrix @ (x / self.diagonal), float)
         x, _ = linalg.gcrotmk(scaled, b / size, rtol=tolerance, maxiter=60, m=16, k=8)
         return np.asarray(size * x / self.diagonal)
@@ -61,22 +96,36 @@ class Certified:
     ) -> tuple[Array, Array]:
         """x and |b - M x|. Entries already good enough are left out, so that small ones count."""
         matrix = self.matrix.T if left else self.matrix
-        x, residual = np.zeros(len(b)), b
+        x = np.zeros(len(b))
+        residual = b
         for _ in range(8):
             excess = np.abs(residual) / allowed(x)
             if not excess.max() > 1 or not np.isfinite(x).all():
                 break
-            x += self._guess(np.where(excess > 0.5, residual, 0), left, tolerance)
+            x += self.methods[0](np.where(excess > 0.5, residual, 0), left, tolerance)
             residual = b - matrix @ x
         return x, np.abs(residual)
 
     def _certify(self, b: Array, left: bool) -> Array:
+        while (x := self._proven(b, left)) is None:
+            if len(self.methods) == 1:
+                raise AccuracyError(
+                    f"a sparse system of {len(b):,} states could not be solved to a proven "
+                    f"relative error of {TOLERANCE:g}: the chain mixes too slowly or is nearly "
+                    "decomposable. Simulate with metrics=() and a start, which solves nothing"
+                )
+            del self.methods[0]
+        return x
+
+    def _proven(self, b: Array, left: bool) -> Array | None:
         matrix = self.matrix.T if left else self.matrix
         terms = np.bincount(self.matrix.indices) if left else np.diff(self.matrix.indptr)
         precision = _EPSILON * (2 + np.sqrt(terms))
 
         def scale(x: Array) -> Array:
-            return np.asarray((np.abs(x) if left else np.abs(x).max()) + np.full(len(x), 1e-280))
+            return np.asarray(
+                (np.abs(x) if left else np.abs(x).max()) + np.full(len(x), _NEGLIGIBLE)
+            )
 
         def rounding(x: Array) -> Array:
             size = scale(x)
@@ -87,10 +136,4 @@ class Certified:
             slack = residual + rounding(x)
             bound, misfit = self._refine(2 * slack, left, 1e-4, lambda _: slack)
             proved = (misfit <= slack).all() and (bound <= TOLERANCE * scale(x)).all()
-        if not proved:
-            raise AccuracyError(
-                f"a sparse system of {len(b):,} states could not be solved to a proven relative "
-                f"error of {TOLERANCE:g}: the chain mixes too slowly or is nearly decomposable. "
-                "Use fewer states, or simulate with metrics=() and a start, which solves nothing"
-            )
-        return x
+        return x if proved else None

@@ -14,8 +14,8 @@ from tdlab._numerics.solvers.elimination import (
     eliminate_unlinked,
 )
 from tdlab._support import checks as check
-from tdlab._support.checks import Array, Matrix
 from tdlab._support.inputs import dense, rows_of
+from tdlab._support.types import Array, Matrix
 from tdlab.errors import AccuracyError
 
 _SMALL = 400  # below this, sparsity is not worth a look

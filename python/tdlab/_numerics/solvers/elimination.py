@@ -7,7 +7,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from tdlab._numerics.graphs import without_diagonal
-from tdlab._support.checks import Array, Matrix
+from tdlab._support.types import Array, Matrix
 
 
 class Solver(Protocol):

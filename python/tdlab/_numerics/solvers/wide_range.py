@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tdlab._support.checks import Array
+from tdlab._support.types import Array
 
 _ZERO = -(2**40)  # the exponent of 0
 

@@ -1,0 +1,70 @@
+"""Refuses, by name, each combination that is not defined."""
+
+import numpy as np
+
+from tdlab._engine.experiment import Experiment
+from tdlab._engine.tasks import Task
+from tdlab._learners.spec import Needs
+from tdlab._support import checks as check
+from tdlab.schedules import VisitCount
+
+
+def _unmet(needs: Needs, task: Task) -> str | None:
+    sampling = task.sampling
+    if needs.consecutive and sampling.independent:
+        return "needs consecutive transitions, not sampling='iid'; use 'markov'"
+    if needs.on_policy and sampling.is_off_policy:
+        return "is on-policy only, but these transitions are off-policy; use TD or TDC"
+    if needs.continuing and sampling.is_episodic:
+        return "needs a continuing task, but this one is episodic; use TD"
+    if needs.binary and not task.basis.is_binary:
+        return "needs binary features for its replacing trace; use 'accumulating'"
+    return None
+
+
+def _require_episodes(experiment: Experiment, task: Task) -> None:
+    mrp = task.sampling.mrp
+    if not mrp.is_episodic:
+        fault = "needs a model with `terminal` states and a `start`"
+    elif task.sampling.independent:
+        fault = "has no meaning with sampling='iid'"
+    elif experiment.depends_on_horizon:
+        fault = "does not give InverseSqrtHorizon the number of steps"
+    elif mrp.endless_states.size:
+        traps = check.show(mrp.endless_states.tolist())
+        fault = f"might never finish: under this policy no episode ends from the states {traps}"
+    else:
+        return
+    raise ValueError(f"episodes={experiment.horizon} {fault}; pass steps= instead")
+
+
+def validate(experiment: Experiment) -> None:
+    specs = experiment.specs
+    first = specs[0]
+    every_needs = {spec.needs for spec in specs}
+    by_visit = any(isinstance(size, VisitCount) for size in first.step_sizes.values())
+    countable = by_visit and all(spec.counts_visits for spec in specs)
+    reads_probabilities = first.plugin is not None and first.plugin.reads_probabilities()
+    if first.plugin and first.plugin.identity() != experiment.rule_identity:
+        raise ValueError(
+            f"the rule {experiment.learner}, or something that it uses, has changed since this "
+            "run began; restore it, or simulate afresh"
+        )
+    for _, _, task in experiment.each_task():
+        refusals = [_unmet(needs, task) for needs in every_needs]
+        if by_visit and not (countable and task.basis.features is None):
+            refusals.append(
+                "cannot use a VisitCount step size, which needs a tabular problem and one state "
+                "per update; use Polynomial"
+            )
+        if first.target.shift == "mean" and not task.sampling.gamma < 1:
+            refusals.append("divides by 1 - gamma, and needs one constant gamma below 1")
+        if reads_probabilities and np.isnan(task.sampling.behavior).any():
+            refusals.append(
+                "reads the policies' probabilities, which these transitions lack; use t.ratio, or "
+                "fit a log that has a behavior_probability column"
+            )
+        if refusal := next(filter(None, refusals), None):
+            raise ValueError(f"{experiment.learner} {refusal}")
+        if experiment.unit == "episode":
+            _require_episodes(experiment, task)

@@ -1,0 +1,110 @@
+"""Matches users' labelled inputs to states, actions and features."""
+
+import sys
+from collections.abc import Hashable, Sequence
+from typing import TYPE_CHECKING, Any, TypeGuard
+
+import numpy as np
+
+from tdlab._support import checks as check
+from tdlab._support.types import Array, Labels
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+def _is_instance(value: object, module: str, kind: str) -> bool:
+    """Imports nothing: until its module is loaded, no value can be of that kind."""
+    return module in sys.modules and isinstance(value, getattr(sys.modules[module], kind))
+
+
+def is_frame(value: object) -> "TypeGuard[pd.DataFrame]":
+    return _is_instance(value, "pandas", "DataFrame")
+
+
+def is_series(value: object) -> "TypeGuard[pd.Series]":
+    return _is_instance(value, "pandas", "Series")
+
+
+def key(label: object) -> str:
+    """1, 1.0 and "1" name the same state, as they would in a CSV header."""
+    return str(label).removesuffix(".0")
+
+
+def of_columns(matrix: object) -> Labels:
+    return tuple(matrix.columns.tolist()) if is_frame(matrix) else None
+
+
+def of_states(P: object) -> Labels:
+    """A DataFrame's states: its index, or its columns if only they are named."""
+    if not is_frame(P):
+        return None
+    numbered = list(map(key, range(len(P))))
+    if list(map(key, P.index)) != numbered:
+        return tuple(P.index.tolist())
+    return None if set(map(key, P.columns)) == set(numbered) else of_columns(P)
+
+
+def order(name: str, axis: Sequence[Hashable], labels: Labels) -> list[int] | slice:
+    """Where each label stands on an axis. An axis that shares no label goes by position."""
+    wanted = list(map(key, labels or range(len(axis))))
+    places = {key(label): place for place, label in enumerate(axis)}
+    distinct = len(places) == len(axis)
+    if distinct and len(axis) == len(wanted) and places.keys() == set(wanted):
+        return [places[label] for label in wanted]
+    if distinct and (labels is None or list(axis) == list(range(len(axis)))):
+        return slice(None)
+    raise ValueError(
+        f"{name} is labelled {check.show(list(axis))} but should be {check.show(wanted)}; "
+        "give each of those labels exactly once"
+    )
+
+
+def aligned(name: str, values: Any, labels: Labels, axis: int = 0) -> Any:
+    """A pandas or xarray object with one axis in the labels' order. Others stay as they are."""
+    if _is_instance(values, "xarray", "DataArray") and values.ndim:
+        dimension = values.dims[axis]
+        if dimension in values.indexes and dimension != "run":
+            return values.isel({dimension: order(name, values.indexes[dimension], labels)})
+    elif _is_instance(values, "pandas", "Series") or _is_instance(values, "pandas", "DataFrame"):
+        places = order(name, values.axes[axis].tolist(), labels)
+        return values.take(
+            np.arange(values.shape[axis])[places], axis=1 if axis % values.ndim else 0
+        )
+    return values
+
+
+def _is_mask(listed: Sequence[object], n_states: int) -> bool:
+    """Zeros and ones are a mask too if there is one for each state: a list would not repeat."""
+    kinds = (bool, np.bool_) if n_states == 1 else (int, float, np.number, np.bool_)
+    return len(listed) == n_states and all(isinstance(x, kinds) and x in (0, 1) for x in listed)
+
+
+def state_index(name: str, state: object, n_states: int, labels: Labels) -> int:
+    """A state given by label or by number."""
+    if labels and isinstance(state, Hashable) and state in labels:
+        return labels.index(state)
+    if labels and (isinstance(state, str) or any(isinstance(label, int) for label in labels)):
+        raise ValueError(f"{name}={state!r} is no state; choose from {check.show(labels)}")
+    return check.whole(name, state, 0, n_states - 1)
+
+
+def state_indices(name: str, states: Any, n_states: int, labels: Labels) -> Array:
+    """States given by label, by number or as a mask."""
+    if states is None:
+        return np.zeros(0, np.int64)
+    several = isinstance(states, list | tuple | set | frozenset | range)
+    if isinstance(states, tuple) and states in (labels or ()):
+        several = False
+    listed = list(np.asarray(states)) if getattr(states, "ndim", 0) else [states]
+    listed = list(states) if several else listed
+    if _is_mask(listed, n_states):
+        return np.flatnonzero(list(aligned(name, states, labels)) if np.ndim(states) else listed)
+    places = {label: place for place, label in enumerate(labels or ())}
+    found = [
+        places[state]
+        if isinstance(state, Hashable) and state in places
+        else state_index(name, state, n_states, labels)
+        for state in listed
+    ]
+    return np.unique(np.array(found, np.int64))

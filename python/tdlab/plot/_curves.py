@@ -1,0 +1,167 @@
+"""Errors against time, and against a swept field."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from tdlab._results.comparison import Comparison
+from tdlab._results.result import Over, Result
+from tdlab._results.statistics import interval
+from tdlab._support import checks as check
+from tdlab._support.types import Array
+from tdlab.plot import _canvas, _errors, _names, _overlays
+from tdlab.plot._canvas import Curve
+from tdlab.plot._encoding import Encoding
+from tdlab.plot._errors import PlotOver
+from tdlab.plot._overlays import BoundLike
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+Part = tuple[Result, dict[str, object], str]  # with what tells it from the others, and a note
+
+
+def _parts(result: Result | Comparison, metric: str, over: Over, keep: str = "") -> Iterator[Part]:
+    """A Result whole; of a Comparison, each learner at its best on each problem."""
+    if isinstance(result, Result):
+        yield result, {}, ""
+        return
+    for name, own in result.items():
+        axis = {x: labels for x, labels in own.experiment.problem_axis.items() if x != keep}
+        for problem in [{x: label} for x in axis for label in axis[x]] or [{}]:
+            narrowed = own.sel(**problem)
+            best = {x: value for x, value in narrowed.best(metric, over).items() if x != keep}
+            note = f"({_names.of_setting(best)})" if best else ""
+            yield narrowed.sel(**best), {"learner": name, **problem}, note
+
+
+def _places(axes: dict[str, list[Any]]) -> Iterator[tuple[tuple[int, ...], dict[str, object]]]:
+    for place in np.ndindex(*map(len, axes.values())):
+        yield place, {field: axes[field][i] for field, i in zip(axes, place, strict=True)}
+
+
+def _over_time(part: Part, metric: str, theory: _overlays.Theory) -> Iterator[Curve]:
+    result, identity, note = part
+    errors = result[metric]
+    times = errors[result.experiment.unit].to_numpy()
+    mean, low, high = interval(errors.to_numpy(), axis=-2)
+    unstable = _errors.unstable(result, metric, interval(result.final(metric).to_numpy(), -1)[0])
+    diverged = result.diverged_at.notnull().any("run").to_numpy()
+    ceilings = _errors.ceilings(result, metric)
+    for place, setting in _places(result.experiment.axes):
+        yield Curve(
+            x=times,
+            mean=mean[place],
+            low=low[place],
+            high=high[place],
+            counts=(np.abs(mean[place]) <= ceilings[place]) & ~unstable[place],
+            setting=identity | setting,
+            note=f"{note} (diverged)".strip() if diverged[place] else note,
+            overlays=theory.curves(result, setting, metric),
+        )
+
+
+def learning_curves(
+    result: Result | Comparison,
+    metric: str | None = None,
+    *,
+    exact: bool = False,
+    bound: BoundLike | Sequence[BoundLike] | None = None,
+    over: PlotOver = "last",
+    label: str = "",
+    ax: "Axes | None" = None,
+    **style: object,
+) -> "Axes":
+    """Each setting's mean error against time, with a 95% band. A Comparison shows each learner at
+    the setting that is best by `over`.
+
+    `exact=True` adds a dashed line: the exact curve of TD(0) without projection, or the approximate
+    floor of replay, for the settings that have one. `bound` adds a dotted one: a `Bound`, or a
+    function of `td.bounds`, which is given the result's own problem, learner, initial weights and
+    start; or a list of these. A bound whose step size is 1/sqrt(T) holds only at the horizon, and
+    is drawn as a point there.
+    """
+    first = _errors.results_of(result)[0]
+    theory = _overlays.Theory(exact=check.flag("exact", exact), bound=bound)
+    metric = _errors.read_metric(result, metric or theory.metric_for(first))
+    parts = _parts(result, metric, _errors.read_over(over))
+    curves = [curve for part in parts for curve in _over_time(part, metric, theory)]
+    theory.require_drawn()
+    panels, canvases = Encoding(curves, one_panel=ax is not None).draw(curves, ax, label, style)
+    positive = curves[0].x[curves[0].x > 0]
+    if len(positive) > 2 and np.median(positive) < positive[-1] / 4:
+        panels[0].set_xscale("log", nonpositive="mask")
+    _canvas.finish(panels, canvases, f"{first.experiment.unit}s", _names.of_metric(metric))
+    return panels[0]
+
+
+def _over_field(
+    part: Part, metric: str, over: Over, field: str, places: dict[object, float]
+) -> Iterator[Curve]:
+    result, identity, note = part
+    axes = dict(result.experiment.axes)
+    figures = interval(result.over(over, metric).to_numpy(), axis=-1)
+    columns: Sequence[Array] = (*figures, ~_errors.unstable(result, metric, figures[0]))
+    if field in axes:
+        x = np.array([places[value] for value in axes[field]])
+        columns = [np.moveaxis(y, list(axes).index(field), -1)[..., x.argsort()] for y in columns]
+        del axes[field]
+    else:
+        x = np.array([min(places.values()), max(places.values())])
+        columns = [np.stack([y, y], axis=-1) for y in columns]
+    for place, setting in _places(axes):
+        mean, low, high, counts = (y[place] for y in columns)
+        is_level = field not in result.experiment.axes
+        yield Curve(
+            np.sort(x), mean, low, high, counts, identity | setting, note, is_level=is_level
+        )
+
+
+def _set_field_axis(ax: "Axes", places: dict[object, float]) -> None:
+    values = list(places)
+    if not _names.are_numbers(values):
+        ax.set_xticks(list(places.values()), list(map(_names.of_value, values)), parse_math=False)
+    elif _names.is_geometric(values):
+        positive = np.array([x for x in places.values() if x > 0])
+        base = 2 if (np.log2(positive) % 1 == 0).all() else 10
+        if len(positive) == len(values):
+            ax.set_xscale("log", base=base)
+        else:
+            ax.set_xscale("symlog", base=base, linthresh=positive.min())
+
+
+def sensitivity(
+    result: Result | Comparison,
+    field: str | None = None,
+    metric: str | None = None,
+    *,
+    over: PlotOver = "last",
+    label: str = "",
+    ax: "Axes | None" = None,
+    **style: object,
+) -> "Axes":
+    """The error against one swept field, by default the first; a line for each other setting.
+
+    A Comparison has a line for each learner, at its best other settings; one that does not sweep
+    the field is level. `over` is "last" for the final error, or "auc" (also called "mean").
+    """
+    every_axes = [own.experiment.axes for own in _errors.results_of(result)]
+    fields = list(dict.fromkeys(itertools.chain(*every_axes)))
+    metric = _errors.read_metric(result, metric)
+    by = _errors.read_over(over)
+    if not fields:
+        raise ValueError(f"{result} sweeps nothing; give a field td.sweep([...])")
+    field = check.choice("field", field or fields[0], fields)
+    values = list(dict.fromkeys(value for axes in every_axes for value in axes.get(field, ())))
+    places = dict(
+        zip(values, values if _names.are_numbers(values) else range(len(values)), strict=True)
+    )
+    parts = _parts(result, metric, by, keep=field)
+    curves = [curve for part in parts for curve in _over_field(part, metric, by, field, places)]
+    look = {"marker": "."} | style
+    panels, canvases = Encoding(curves, one_panel=ax is not None).draw(curves, ax, label, look)
+    _set_field_axis(panels[0], places)
+    _canvas.finish(panels, canvases, _names.of_field(field), _names.of_metric(metric, by))
+    return panels[0]
