@@ -55,7 +55,8 @@ Kernel on_dense(const Setup& setup) {
   }
   // As many learners as the registers hold.
   constexpr int singles = kCells == 1 && Rule::kNeeds.hot ? 8 : 4;
-  constexpr int packs = kCells == 4 || kCells == 8 ? 2 : 1;
+  constexpr int packs =
+      kCells == 4 || kCells == 8 || (Rule::kNeeds.hot && !kPlain && !kKept.sum) ? 2 : 1;
   constexpr int together = Rule::kNeeds.batched ? 1 : sweep ? packs : singles;
   return on_layout<Real, Rule, kKept, DenseLayout<Real, kKept, kCells>, kPlain, together>(setup);
 }

@@ -94,8 +94,13 @@ void score_small_triangle(const Form form, const Tape tape, double* scores) {
   double negated[kSize];
   for (int i = 0; i < kSize; ++i) negated[i] = -form.targets[i];
   const double last = form.rows.n_rows > kSize ? form.targets[kSize] : 0;
-  for (i64 entry = 0; entry < tape.length; ++entry) {
-    Wide weights[kSize], total = 0.0;
+  Wide total = 0.0;
+  for (i64 entry = 0; entry <= tape.length; ++entry) {
+    // A root is slow, so it is taken beside the next entry's sum.
+    if (entry > 0) finished(form, total).put(scores + (entry - 1) * kLanes);
+    if (entry == tape.length) return;
+    Wide weights[kSize];
+    total = 0.0;
     TDLAB_UNROLL for (int j = 0; j < kSize; ++j) {
       weights[j] = Wide::at(tape.weights + entry * tape.stride + j * kLanes);
     }
@@ -106,7 +111,7 @@ void score_small_triangle(const Form form, const Tape tape, double* scores) {
       }
       total = mul_add(residual, residual, total);
     }
-    finished(form, mul_add(Wide(last), last, total)).put(scores + entry * kLanes);
+    total = mul_add(Wide(last), last, total);
   }
 }
 

@@ -152,7 +152,7 @@ class DenseLayout : public Vectors<Wide, kKept> {
   }
   template <class Gain, class Merge>
   TDLAB_INLINE Wide entry(const NextTrace<Real, Gain, Merge>& next, i64 i) {
-    const Wide merged = next.merge(Wide(next.decay), cell(kTrace, i), next.gain * entry(next.x, i));
+    Wide merged = next.merge(Wide(next.decay), cell(kTrace, i), next.gain * entry(next.x, i));
     at(kTrace, i) = merged;
     return merged;
   }
