@@ -188,6 +188,7 @@ class Group {
 
   void record_if_due(int r) {
     if (signals_.stopped() || checkpoint(r) > reached(r)) return;
+    settle_if_due(r);  // as it would be before a tape's entry for this step
     Member& member = members_[r];
     recorder_.record(member.unit, cursors_[r], member.recorded++);
     member.live = recorder_.is_alive(member.unit);
