@@ -6,27 +6,35 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import scipy.sparse as sp
 
+from tdlab._data.numbers import number_parser
+from tdlab._support.types import Array
 
-def _table(text: str) -> Any:
-    """Bare numbers. With semicolons or tabs between them, a comma is the decimal mark."""
-    separator = next((mark for mark in ";\t|," if mark in text), None)
+
+def _table(text: str) -> Array:
+    """Bare numbers. With semicolons or tabs between them, they may have decimal commas."""
+    uncommented = (re.sub(r"#.*", "", line) for line in text.splitlines())
+    trimmed = (re.sub(r"[\s,;|]+$", "", line) for line in uncommented)
+    lines = {number: line for number, line in enumerate(trimmed, 1) if line}
+    separator = next((mark for mark in ";\t|," if any(mark in x for x in lines.values())), None)
+    cells = {
+        number: [cell.strip(' "') for cell in line.split(separator)]
+        for number, line in lines.items()
+    }
+    parse = number_parser("an entry", pd.Series(cells, dtype=object).explode())
     rows = []
-    for number, line in enumerate(text.splitlines(), 1):
-        if not (line := re.sub(r"#.*|[\s,;|]+$", "", line)).strip():
-            continue
+    for number, row in cells.items():
         try:
-            rows.append(
-                [float(cell.strip(' "').replace(",", ".")) for cell in line.split(separator)]
-            )
+            rows.append(list(map(parse, row)))
         except ValueError:
             raise ValueError(
-                f"line {number} is {line[:60]!r}; keep only numbers, or start it with #"
+                f"line {number} is {lines[number][:60]!r}; keep only numbers, or start it with #"
             ) from None
-        if len(rows[-1]) != len(rows[0]):
+        if len(row) != len(rows[0]):
             raise ValueError(
-                f"line {number} has {len(rows[-1])} numbers but the first has {len(rows[0])}"
+                f"line {number} has {len(row)} numbers but the first has {len(rows[0])}"
             )
     return np.array(rows)
 

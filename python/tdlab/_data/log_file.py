@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from tdlab._data import columns as log_columns
+from tdlab._data.numbers import number_parser
 
 _FLAGS = dict.fromkeys(["1", "1.0", "true", "t", "yes", "y"], True)
 _FLAGS |= dict.fromkeys(["0", "0.0", "false", "f", "no", "n", ""], False)
@@ -49,26 +50,6 @@ def _convert(name: str, column: pd.Series, parse: Callable[[str], Any], wanted: 
             line = column.index[(codes == code).argmax()]
             raise ValueError(f"line {line}: {name} is {text!r}; write {wanted}") from None
     return parsed[codes]
-
-
-def _number_parser(name: str, column: pd.Series) -> Callable[[str], float]:
-    """A comma is a decimal mark, unless the column leaves room for it to mark thousands."""
-    commas = column[column.str.contains(",", regex=False)].str.strip()
-    pointed = len(commas) > 0 and column.str.contains(".", regex=False).any()
-    if len(commas) and (pointed or commas.str.fullmatch(r"[+-]?[1-9]\d{0,2},\d{3}").all()):
-        raise ValueError(
-            f"line {commas.index[0]}: {name} is {commas.iloc[0]!r}, "
-            "whose comma could mark decimals "
-            "or thousands; write numbers with a decimal point and no thousands mark"
-        )
-
-    def parse(text: str) -> float:
-        number = float(text.replace(",", ".").replace("\N{MINUS SIGN}", "-"))
-        if not np.isfinite(number):
-            raise ValueError(text)
-        return number
-
-    return parse
 
 
 def _label_parser(texts: set[str], listed: bool) -> Callable[[str], Any]:
@@ -124,7 +105,7 @@ def _read(path: str | os.PathLike[str], listed: bool) -> dict[str, Any]:
         elif name.endswith("state"):
             columns[name] = _convert(name, column, label, "a label")
         else:
-            numbers = _convert(name, column, _number_parser(name, column), "a finite number")
+            numbers = _convert(name, column, number_parser(name, column), "a finite number")
             columns[name] = numbers.astype(float)
     for name, excused in ("state", False), ("next_state", columns.get("terminated", False)):
         if (missing := pd.isna(columns[name]) & np.logical_not(excused)).any():
