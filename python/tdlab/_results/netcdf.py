@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import h5netcdf
+import h5py
 import numpy as np
 
 from tdlab._support import checks as check
@@ -51,7 +52,7 @@ def _fill(node: Any, group: Group) -> None:
         for dim, size in zip(dims, values.shape, strict=True)
     }
     for name, (dims, values) in group.variables.items():
-        kind = str if values.dtype == object else values.dtype
+        kind = h5py.string_dtype() if values.dtype == object else values.dtype
         variable = node.create_variable(name, dims, kind)
         if values.size:
             variable[...] = values
