@@ -38,5 +38,5 @@ def by_state(rewards: Array, outcomes: Outcomes, terminal: Array, reward_on: obj
     if (rewards != rewards[:, :1]).any():
         refuse_entry(reward_on)
     if is_on_entry(reward_on):
-        return rewards[outcomes.next_state, 0]
+        return np.asarray(rewards[outcomes.next_state, 0])
     return np.asarray(rewards.ravel()[outcomes.row])

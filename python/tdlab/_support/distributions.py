@@ -21,8 +21,8 @@ def _printed_error(entries: Array, rows: Array, n_rows: int) -> Array:
     precision = np.where(single, _FLOAT32, 1e-15) * entries
     leading = 10.0 ** (np.floor(np.log10(entries)) + 1)
     allowed = np.zeros(n_rows)
-    for size in (np.ones(len(entries)), leading):
-        for digits in range(1, _MOST_DIGITS + 1):
+    for size, fewest in ((np.ones(len(entries)), 1), (leading, 2)):  # nobody prints one digit
+        for digits in range(fewest, _MOST_DIGITS + 1):
             unit = size / 10**digits
             unrounded = np.abs(entries - np.round(entries / unit) * unit) > precision
             fits = np.bincount(rows, unrounded, n_rows) == 0
