@@ -1,4 +1,4 @@
-"""Baird's star: off-policy TD diverges, and TDC does not (Sutton and Barto's Figures 11.2, 11.5)."""
+"""Baird's star: off-policy TD diverges, and TDC does not (Sutton and Barto, Figures 11.2, 11.5)."""
 
 import matplotlib.pyplot as plt
 
