@@ -56,6 +56,7 @@ def cases() -> None:
             {"start": None},
         ),
         "msve at every step": (table, plain, {"metrics": None, "checkpoints": range(100_001)}),
+        "msve averaged over every step": (table, plain, {"metrics": "msve_time_average"}),
         "80,000 tile features, lam 0.9": (tiles, td.TrueOnlineTD(0.01, 0.9), {}),
     }
     print("\n| case | ns per step |\n|---|---|")

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import scipy.sparse as sp
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
@@ -120,16 +120,21 @@ def test_hostile_arguments(name, data, value):
     function, sound, use = CALLS[name]
     signature = inspect.signature(function)
     arguments = signature.bind(*sound).arguments
-    arguments[
-        data.draw(
-            st.sampled_from([p for p in signature.parameters if p not in ("save_to", "arguments")])
-        )
-    ] = value
+    open_to_it = [p for p in signature.parameters if p not in ("save_to", "arguments")]
+    argument = data.draw(st.sampled_from(open_to_it))
+    assume(argument not in ("steps", "episodes", "runs") or not is_a_long_job(value))
+    arguments[argument] = value
     try:
         use(function(**arguments))
     except (ValueError, TypeError) as error:
         if not is_tdlabs_own(error):
             raise
+
+
+def is_a_long_job(count):
+    """Such a count is sound, and takes up to years."""
+    is_number = isinstance(count, np.ndarray) and count.ndim == 0 and count.dtype.kind == "f"
+    return is_number and 1e5 < float(count) <= 2**61
 
 
 def is_tdlabs_own(error):

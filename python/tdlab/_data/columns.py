@@ -72,6 +72,14 @@ def _labels(name: str, values: object) -> Array:
     return array
 
 
+def _listed(states: Any) -> tuple[Hashable, ...]:
+    if np.iterable(states):
+        labels = tuple(states.tolist() if isinstance(states, np.ndarray) else states)
+        if all(isinstance(label, Hashable) for label in labels):
+            return labels
+    raise TypeError(f"states={check.show(states)}; pass a list with one label for each state")
+
+
 def _number_states(
     state: Array, next_state: Array, terminated: Array, states: Sequence[Hashable] | None
 ) -> dict[str, Any]:
@@ -99,13 +107,7 @@ def _number_states(
             states = sorted(
                 seen, key=lambda x: (0, x) if isinstance(x, int | float) else (1, str(x))
             )
-    labels = (
-        states
-        if isinstance(states, range)
-        else tuple(
-            np.asarray(states, object).tolist() if isinstance(states, np.ndarray) else states
-        )
-    )
+    labels = states if isinstance(states, range) else _listed(states)
     place = {label: index for index, label in enumerate(labels)}
     if len(place) < len(labels) or (unknown := [x for x in seen if x not in place]):
         problem = "repeats a label" if len(place) < len(labels) else f"lacks {unknown[0]!r}"

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TypeAlias
 
+import numpy as np
+
 from tdlab import _core
 from tdlab._evaluation.basis import Basis
 from tdlab._evaluation.problem import Problem, as_problem
@@ -54,7 +56,7 @@ Problems: TypeAlias = Problem | MRP | PerRun | Sweep
 
 def per_run(problems: Iterable[Problem | MRP]) -> PerRun:
     """Give run i problem i. They have equal numbers of states and of weights."""
-    if not isinstance(problems, Iterable) or not (listed := tuple(problems)):
+    if not np.iterable(problems) or not (listed := tuple(problems)):
         raise ValueError(f"per_run got {check.show(problems)}; pass a list with a problem per run")
     return PerRun(tuple(map(as_problem, listed)))
 

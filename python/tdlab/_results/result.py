@@ -158,7 +158,9 @@ class Result:
     def _index(self, metric: str | None) -> int:
         if not self.metrics:
             raise ValueError("the result has metrics=(), so no errors; simulate with a metric")
-        return self.metrics.index(check.choice("metric", metric or self.metrics[0], self.metrics))
+        if metric is None:
+            return 0
+        return self.metrics.index(check.choice("metric", metric, self.metrics))
 
     def final(self, metric: str | None = None) -> xr.DataArray:
         """A recorded metric after the last step, (sweeps..., run), even if no checkpoint is."""

@@ -96,7 +96,7 @@ def state_indices(name: str, states: Any, n_states: int, labels: Labels) -> Arra
     several = isinstance(states, list | tuple | set | frozenset | range)
     if isinstance(states, tuple) and states in (labels or ()):
         several = False
-    listed = list(np.asarray(states)) if getattr(states, "ndim", 0) else [states]
+    listed = list(np.atleast_1d(states)) if getattr(states, "ndim", 0) else [states]
     listed = list(states) if several else listed
     if _is_mask(listed, n_states):
         return np.flatnonzero(list(aligned(name, states, labels)) if np.ndim(states) else listed)

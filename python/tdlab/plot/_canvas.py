@@ -19,6 +19,8 @@ LARGEST = 1e200  # beyond it, an axis' ticks overflow
 _FAR_ABOVE = 1e6  # times the top: as good as infinite, and safe to draw on any scale
 _MARGIN = 0.05  # of the axis, above and below the data
 _PANELS_PER_ROW = 4
+_STAGGER = 0.018  # of the axis, between the marks of curves that are unstable at one setting
+_MOST_STAGGERED = 6
 
 
 def new_axes(count: int = 1, *, share: bool = True) -> "list[Axes]":
@@ -111,9 +113,10 @@ def _run_off(ax: "Axes", canvas: Canvas, top: float) -> None:
         line.set_ydata(np.fmin(curve.mean, max(top, abs(top) * _FAR_ABOVE)))
         # A curve is marked where it leaves; a parameter study's, at each setting that is out.
         marked = above if line.get_marker() != "None" else above & ~np.append(False, above[:-1])
+        stagger = _STAGGER * (line.get_marker() != "None" and len(canvas.lines) <= _MOST_STAGGERED)
         (triangles,) = ax.plot(
             curve.x[marked],
-            np.ones(marked.sum()),
+            np.full(marked.sum(), 1 - stagger * len(canvas.marks)),
             "^",
             color=line.get_color(),
             markersize=5,
@@ -161,7 +164,7 @@ def finish(panels: "Sequence[Axes]", canvases: Sequence[Canvas], xlabel: str, yl
         ax.set_ylim(bottom, top)
         if logarithmic:
             ax.set_yscale("log", nonpositive="mask")
-            _label_plainly(ax, top / bottom)
+            label_plainly(ax)
         _run_off(ax, canvas, top)
     if len(panels) == 1:
         panels[0].set(xlabel=xlabel, ylabel=ylabel)
@@ -172,10 +175,14 @@ def finish(panels: "Sequence[Axes]", canvases: Sequence[Canvas], xlabel: str, yl
     _add_legend(panels, canvases)
 
 
-def _label_plainly(ax: "Axes", spread: float) -> None:
+def label_plainly(ax: "Axes") -> None:
     """Over a decade or two, 0.2 and 0.5 read better than powers of ten."""
     ticker = extra("matplotlib.ticker", "plot")
-    if 3 < spread < 200:
-        ax.yaxis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5)))
+    bottom, top = ax.get_ylim()
+    if top < 200 * bottom:
+        few = top < 4 * bottom
+        ax.yaxis.set_major_locator(
+            ticker.MaxNLocator(6) if few else ticker.LogLocator(subs=(1, 2, 5))
+        )
         ax.yaxis.set_major_formatter("{x:g}")
         ax.yaxis.set_minor_formatter(ticker.NullFormatter())

@@ -19,6 +19,10 @@ _DASHES = ("-", "--", ":", "-.")
 _MARKERS = ("", "o", "s", "x", "d", "+")  # once the dashes run out
 
 
+def _firsts(keys: Sequence[tuple[object, ...]]) -> list[object]:
+    return [key[0] for key in keys if key]
+
+
 def _distinct(curves: Sequence[Curve], fields: Sequence[str]) -> list[tuple[object, ...]]:
     return list(dict.fromkeys(tuple(curve.setting[x] for x in fields) for curve in curves))
 
@@ -74,9 +78,9 @@ class Encoding:
         where = panels[0] if len(panels) == 1 else list(panels)
         bar = panels[0].figure.colorbar(shades, ax=where, label=_names.of_field(self.coloured[0]))
         ticks = range(0, n, 1 + n // 13)
-        bar.set_ticks(
-            ticks, labels=[_names.of_value(self.colours[i][0]) for i in ticks], parse_math=False
-        )
+        values = _firsts(self.colours)
+        labels = [_names.of_value(values[i], values) for i in ticks]
+        bar.set_ticks(ticks, labels=labels, parse_math=False)
 
     def _draw_overlays(self, ax: "Axes", canvas: Canvas, curve: Curve, colour: object) -> None:
         for name, dashes, x, y in curve.overlays:
@@ -121,19 +125,23 @@ class Encoding:
             look["label"] = _joined(label, *map(str, fields), note=curve.note)
             line = _canvas.draw(panels[panel], canvases[panel], curve, look, opacity)
             placed.append((panels[panel], canvases[panel], curve, line.get_color()))
-            own = _names.of_setting({x: curve.setting[x] for x in self.coloured})
+            own = _names.of_setting(
+                {x: curve.setting[x] for x in self.coloured}, _firsts(self.colours)
+            )
             name = _joined(label, own, note=curve.note if len(curves) == len(self.colours) else "")
             if name and not self.ramped:
                 canvases[0].legend.setdefault(
                     name, legend_line(**look | {"linestyle": given.get("linestyle", "-")})
                 )
         for number, key in enumerate(self.styles if self.styled else []):
-            name = _names.of_setting(dict(zip(self.styled, key, strict=True)))
+            name = _names.of_setting(dict(zip(self.styled, key, strict=True)), _firsts(self.styles))
             canvases[0].legend[name] = legend_line(color="0.3", **self._line_style(number))
         for place in placed:
             self._draw_overlays(*place)
         for titled, key in zip(panels, self.panels if self.panelled else [], strict=False):
-            title = _names.of_setting(dict(zip(self.panelled, key, strict=True)))
+            title = _names.of_setting(
+                dict(zip(self.panelled, key, strict=True)), _firsts(self.panels)
+            )
             titled.set_title(title, fontsize="medium", parse_math=False)
         if self.ramped:
             self._add_colour_bar(panels)

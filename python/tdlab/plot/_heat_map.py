@@ -86,9 +86,12 @@ def heat_map(
         ):
             most = _MOST_TICKS // 2 if len(panels) > 1 and axis is panel.xaxis else _MOST_TICKS
             ticks = range(0, len(labels), -(-len(labels) // most))
-            axis.set_ticks(ticks, [_names.of_value(labels[i]) for i in ticks], parse_math=False)
+            names = [_names.of_value(labels[i], labels) for i in ticks]
+            axis.set_ticks(ticks, names, parse_math=False)
             axis.set_label_text(_names.of_field(field))
         panel.set_title(title, fontsize="medium", parse_math=False)
     beside = panels[0] if len(panels) == 1 else panels
-    panels[0].figure.colorbar(image, ax=beside, label=_names.of_metric(metric, by))
+    bar = panels[0].figure.colorbar(image, ax=beside, label=_names.of_metric(metric, by))
+    if bar.ax.get_yscale() == "log":
+        _canvas.label_plainly(bar.ax)
     return panels[0]

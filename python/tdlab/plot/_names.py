@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from typing import TypeGuard
 
 import numpy as np
 
@@ -28,6 +29,7 @@ _SYMBOLS = {
     "eta": "\N{GREEK SMALL LETTER ETA}",
     "lam": "\N{GREEK SMALL LETTER LAMDA}",
 }
+_SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 _ROLES = {
     "alpha": "step size",
     "beta": "second step size",
@@ -47,19 +49,27 @@ def of_field(field: str) -> str:
     return f"{_ROLES.get(field, '')} {_SYMBOLS.get(field, field.replace('_', ' '))}".strip()
 
 
-def of_value(value: object) -> str:
-    if isinstance(value, float) and 0 < value < 0.01 and math.log2(value).is_integer():
-        return "2" + f"{math.log2(value):.0f}".translate(
-            str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
-        )
+def _is_power_of_two(value: object) -> TypeGuard[float]:
+    return isinstance(value, int | float) and value > 0 and math.log2(value).is_integer()
+
+
+def of_value(value: object, among: Sequence[object] = ()) -> str:
+    """Small powers of two are written as such, and then so are the rest of their sweep."""
+    powers = [x for x in among or [value] if _is_power_of_two(x)]
+    if _is_power_of_two(value) and len(powers) >= len(among) - 1 and min(powers) < 0.01:
+        return "2" + f"{math.log2(value):.0f}".translate(_SUPERSCRIPTS)
     if isinstance(value, float):
         return f"{value:.10g}" if 0.999 < value < 1 else f"{value:.4g}"
     return str(value)
 
 
-def of_setting(setting: Mapping[str, object]) -> str:
+def of_setting(setting: Mapping[str, object], among: Sequence[object] = ()) -> str:
+    """`among` holds the values of a setting's one field."""
+    among = among if len(setting) == 1 else ()
     return ", ".join(
-        str(value) if field == "learner" else f"{_SYMBOLS.get(field, field)}={of_value(value)}"
+        str(value)
+        if field == "learner"
+        else f"{_SYMBOLS.get(field, field)}={of_value(value, among)}"
         for field, value in setting.items()
     )
 
