@@ -39,7 +39,7 @@ Kernel on_layout(const Setup& setup) {
     constexpr bool cheap = kSame<typename Layout::Row, UnitRow> && !kKept.trace && !kKept.sum &&
                            (Rule::kNeeds.hot || kSame<Real, double>);
     const Model& model = setup.model;
-    kernel.walks = model.source == Source::walk && !model.moves.rows && !model.far;
+    kernel.walks = model.source == Source::walk && !model.moves.rows && !model.far && !setup.taped;
     if (kernel.walks) kernel.advance = advance_walking<Learner, kTogether, cheap>;
   }
   return kernel;
@@ -55,8 +55,8 @@ Kernel on_dense(const Setup& setup) {
   }
   // As many learners as the registers hold.
   constexpr int singles = kCells == 1 && Rule::kNeeds.hot ? 8 : 4;
-  constexpr int packs =
-      kCells == 4 || kCells == 8 || (Rule::kNeeds.hot && !kPlain && !kKept.sum) ? 2 : 1;
+  constexpr bool light = kCells ? kCells <= 8 : Rule::kNeeds.hot && !kKept.sum;
+  constexpr int packs = light ? 2 : 1;
   constexpr int together = Rule::kNeeds.batched ? 1 : sweep ? packs : singles;
   return on_layout<Real, Rule, kKept, DenseLayout<Real, kKept, kCells>, kPlain, together>(setup);
 }
@@ -82,6 +82,8 @@ Kernel on_features(const Setup& setup) {
     return on_dense<Real, Rule, kKept, kPlain, 1, 2, 0>(setup);
   } else if constexpr (held && sweep && Rule::kNeeds.hot && kNative == kLanes) {
     return on_dense<Real, Rule, kKept, kPlain, 4, 8, 16, 0>(setup);
+  } else if constexpr (held && sweep && Rule::kNeeds.hot && !kKept.sum) {
+    return on_dense<Real, Rule, kKept, kPlain, 4, 6, 8, 0>(setup);
   } else {
     return on_dense<Real, Rule, kKept, kPlain, 0>(setup);
   }
@@ -97,10 +99,11 @@ Kernel with_flag(bool asked, auto use) {
   }
 }
 
-// Whether nothing but the outcome varies from step to step.
+// Whether nothing but the outcome varies from step to step, and a plain kernel can do the taping.
 inline bool is_plain(const Setup& setup) {
-  return setup.model.plain && !setup.taped && !setup.schedules[0].power &&
-         !setup.schedules[1].power;
+  const bool dense = setup.features.storage == Storage::dense;
+  if (setup.taped && !always_tapes(setup.lanes, dense, setup.summed)) return false;
+  return setup.model.plain && !setup.schedules[0].power && !setup.schedules[1].power;
 }
 
 template <template <class> class Rule>

@@ -48,8 +48,15 @@ struct Pace {
   double first = 1, second = 1;
 };
 
+// Where even a plain kernel asks at each step whether to write a tape: the question costs nothing.
+constexpr bool always_tapes(bool sweep, bool dense, bool summed) {
+  return sweep && dense && !summed;
+}
+
 template <class Real, class Rule, class Memory>
 struct Learner {
+  static constexpr bool kDense = kSame<decltype(Memory().row(0)), const double*>;
+  static constexpr bool kAlwaysTapes = always_tapes(kSame<Real, Wide>, kDense, Memory::kSummed);
   Real alpha;
   Memory memory;
   Rule rule;
@@ -129,10 +136,10 @@ template <class Learner, bool kPlain, int kCount>
     const Outcomes<kPlain> outcomes(setup.model);
     const u32* ids = cursors->items;
     const double* decays[][2] = {{cursors[r].decays[0], cursors[r].decays[1]}...};
-    const bool taped = setup.taped;
+    const bool taped = (!kPlain || Learner::kAlwaysTapes) && setup.taped;
     const auto prepare = [&](const Learner& learner, int run, i64 t) TDLAB_LAMBDA {
-      if constexpr (kPlain) return Pace{};
       if (taped) learner.write_to_tape(setup, cursors[run], t);
+      if constexpr (kPlain) return Pace{};
       return Pace{decays[run][0][t], decays[run][1][t]};
     };
     Learner learners[kCount];
@@ -141,7 +148,7 @@ template <class Learner, bool kPlain, int kCount>
       (learners[r].memory.prefetch(next_state(setup.model.moves.slots, ids[r * kBlockStride + t])),
        ...);
     }
-    if constexpr (kSame<decltype(learners->memory.row(0)), const double*>) {
+    if constexpr (Learner::kDense) {
       steps_in_phases<Learner, kPlain, r...>(learners, outcomes, ids, prepare, n);
     } else {
       for (i64 t = 0; t < n; ++t) {

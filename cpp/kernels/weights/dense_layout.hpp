@@ -113,6 +113,12 @@ class DenseLayout : public Vectors<Wide, kKept> {
     each([&](i64 i) TDLAB_LAMBDA { at(index, i) *= factor; });
     if (index == kWeights) weights_reach_ = __builtin_inf();
   }
+  // By constant indices, which leave the weights in their registers.
+  TDLAB_INLINE void copy_weights(Wide* to) const {
+    each([&](i64 i) TDLAB_LAMBDA {
+      if (!kCells || i < Base::n_cells) to[i] = cell(kWeights, i);
+    });
+  }
   TDLAB_INLINE Wide cell(int index, i64 i) const {
     return kCells && index == kWeights ? held_[i] : cells[index][i];
   }

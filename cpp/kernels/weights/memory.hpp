@@ -24,6 +24,8 @@ struct Transition {
 template <class Real, Kept kKept, class Layout>
 class Memory {
  public:
+  static constexpr bool kSummed = kKept.sum;
+
   using Row = typename Layout::Row;
 
   TDLAB_INLINE void fields(auto& field, const Setup& setup) {
@@ -164,6 +166,7 @@ class Memory {
         out[i] = mul_add(of_sum, layout_.cell(kSum, i), of_weights * layout_.cell(kWeights, i));
       }
     } else {
+      if constexpr (requires { layout_.copy_weights(out); }) return layout_.copy_weights(out);
       for (i64 i = 0; i < n; ++i) out[i] = layout_.cell(kWeights, i);
     }
   }
