@@ -15,12 +15,12 @@ results = td.compare(
     checkpoints=range(0, 5001, 10),
 )
 print(results.summary("rmspbe"))
-td.plot.learning_curves(results, "rmspbe").figure.savefig("baird.png")
 
-figure, axes = plt.subplots(1, 2, figsize=(9, 3.6), layout="constrained")
-for ax, (name, result) in zip(axes, results.items(), strict=True):
+figure, (errors, axes) = plt.subplots(2, 2, figsize=(10, 7), layout="constrained")
+for above, ax, (name, result) in zip(errors, axes, results.items(), strict=True):
+    td.plot.learning_curves(result, "rmspbe", ax=above).set(title=name)
     paths = result.history("weights").sel(run=0, step=slice(1000))
     ax.plot(paths.step, paths, label=[f"$w_{k}$" for k in range(1, 9)])
-    ax.set(title=name, xlabel="steps", ylabel="weight")
+    ax.set(xlabel="steps", ylabel="weight")
 axes[1].legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
-figure.savefig("baird_weights.png")
+figure.savefig("baird.png")

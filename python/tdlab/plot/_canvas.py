@@ -180,7 +180,7 @@ def label_plainly(ax: "Axes") -> None:
     ticker = extra("matplotlib.ticker", "plot")
     bottom, top = ax.get_ylim()
     if top < 200 * bottom:
-        few = top < 4 * bottom
+        few = top < 8 * bottom
         ax.yaxis.set_major_locator(
             ticker.MaxNLocator(6) if few else ticker.LogLocator(subs=(1, 2, 5))
         )
