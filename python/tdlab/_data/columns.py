@@ -83,7 +83,8 @@ def _listed(states: Any) -> tuple[Hashable, ...]:
 def _number_states(
     state: Array, next_state: Array, terminated: Array, states: Sequence[Hashable] | None
 ) -> dict[str, Any]:
-    n, both = len(state), [state, next_state]
+    n = len(state)
+    both = [state, next_state]
     numbered = states is None and all(x.dtype.kind in "iu" and x.size for x in both)
     if numbered and all(x.min() >= 0 and x.max() < _LARGEST_NUMBER for x in both):
         return {"state": state.astype(np.int64), "next_state": next_state.astype(np.int64)}

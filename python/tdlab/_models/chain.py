@@ -19,7 +19,9 @@ from tdlab._support.types import Array, Labels, Matrix, MatrixLike, Start
 
 _SMALL_GAP = 1e-4  # below it, a gap found as 1 - eigenvalue has lost too many digits
 _RESOLVED = 1e-8  # eigenvalues this far below the largest are rounding
-_LEAST_EPS = 1e-13  # so are smaller distances
+_BALANCED = 1e-9  # opposite flows that differ by this share count as equal
+_UNDERFLOWED = 1e-290  # and so do flows this small
+_LEAST_EPS = 1e-13  # smaller distances are rounding
 
 
 class MarkovChain(Immutable):
@@ -96,8 +98,8 @@ class MarkovChain(Immutable):
     @cached_property
     def is_reversible(self) -> bool:
         """Whether mu(s) P(s, s') = mu(s') P(s', s), to nine digits."""
-        excess = abs(self._flows - self._flows.T) - 1e-9 * (self._flows + self._flows.T)
-        return bool(excess.max() <= 1e-290)
+        excess = abs(self._flows - self._flows.T) - _BALANCED * (self._flows + self._flows.T)
+        return bool(excess.max() <= _UNDERFLOWED)
 
     @cached_property
     def reversal(self) -> "MarkovChain":

@@ -5,11 +5,15 @@ import numpy as np
 from tdlab._support import checks as check
 from tdlab._support.types import Array
 
+_NEGLIGIBLE = 1e-290  # below it, subnormals would slow the next product
+_RELATIVE_TIE = 2e-14
+_ABSOLUTE_TIE = 2e-16
+
 
 def _product(first: Array, second: Array) -> Array:
     """Row sums would drift exponentially under squaring, so they are put back each time."""
     product = first @ second
-    product[product < 1e-290] = 0  # subnormals would slow the next product
+    product[product < _NEGLIGIBLE] = 0
     return np.asarray(product / product.sum(axis=1, keepdims=True))
 
 
@@ -34,7 +38,7 @@ class Powers:
 
     def first_within(self, stationary: Array, eps: float) -> int:
         """The least t with d(t) <= eps. A tie counts, so rounding gets a little room."""
-        eps = eps * (1 + 2e-14) + 2e-16
+        eps = eps * (1 + _RELATIVE_TIE) + _ABSOLUTE_TIE
         if 1 - stationary.min() <= eps:
             return 0
         k = 0
@@ -43,11 +47,13 @@ class Powers:
                 raise ValueError(f"the chain does not mix to eps={eps:.3g} within 2^128 steps")
         if k == 0:
             return 1
-        t, power = 1 << (k - 1), self.square(k - 1)
+        t = 1 << (k - 1)
+        power = self.square(k - 1)
         for bit in reversed(range(k - 1)):
             further = _product(power, self.square(bit))
             if distance(further, stationary) > eps:
-                t, power = t + (1 << bit), further
+                t = t + (1 << bit)
+                power = further
         return t + 1
 
 

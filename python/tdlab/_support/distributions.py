@@ -12,13 +12,15 @@ from tdlab._support.types import Array, Labels, Matrix
 
 _LARGEST_MISS = 0.01 + 1e-7  # however few the digits; float32 may add a little
 _FLOAT32 = float(np.finfo(np.float32).eps)
+_PARSING = 1e-15  # a decimal's relative error as a float64, with room
+_SHORT_OF_TIES = 1 - 1e-4  # a miss that needs every entry to be a tie is a mistake
 _MOST_DIGITS = 7  # float32's rounding covers any more
 
 
 def _printed_error(entries: Array, rows: Array, n_rows: int) -> Array:
     """For each row, how far rounding to its decimal places, or its digits, can move its sum."""
     single = entries == entries.astype(np.float32)
-    precision = np.where(single, _FLOAT32, 1e-15) * entries
+    precision = np.where(single, _FLOAT32, _PARSING) * entries
     leading = 10.0 ** (np.floor(np.log10(entries)) + 1)
     allowed = np.zeros(n_rows)
     for size, fewest in ((np.ones(len(entries)), 1), (leading, 2)):  # nobody prints one digit
@@ -27,7 +29,7 @@ def _printed_error(entries: Array, rows: Array, n_rows: int) -> Array:
             unrounded = np.abs(entries - np.round(entries / unit) * unit) > precision
             fits = np.bincount(rows, unrounded, n_rows) == 0
             allowed = np.maximum(allowed, fits * np.bincount(rows, unit / 2, n_rows))
-    return allowed * (1 - 1e-4)  # a miss that needs every entry to be a tie is a mistake
+    return allowed * _SHORT_OF_TIES
 
 
 def _first_wrong_row(rows: Matrix, misses: Array) -> int | None:

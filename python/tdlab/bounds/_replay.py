@@ -56,7 +56,9 @@ def replay_average(
 
     def figures(setting: Learner, T: Array) -> dict[str, Any]:
         c = Constants(problem, setting, initial, t1)
-        n, c1, c2 = c.n, c.c1, c.c2
+        n = c.n
+        c1 = c.c1
+        c2 = c.c2
         require(
             c.tau < c.N,
             f"buffer_size above the pair chain's mixing time, {c.tau}",
@@ -103,7 +105,9 @@ def replay_final(
 
     def figures(setting: Learner, k: Array) -> dict[str, Any]:
         c = Constants(problem, setting, initial, t1)
-        n, c1, c2 = c.n, c.c1, c.c2
+        n = c.n
+        c1 = c.c1
+        c2 = c.c2
         init = n * c.e0**2 * np.exp(2 * (k + printed) * c.log_rho)
         if printed and part == 2:
             first = 64 * c1 * (c.x + 2 * n**1.5 * c.y)

@@ -60,12 +60,17 @@ def _final(
 
 def replay_error(axes: "Sequence[Axes]", runs: int) -> Report:
     """the error falls with the buffer N and the batch L (Theorems 3.5 and 3.6)"""
-    mrp, alpha, steps, rows = _garnet(), 0.5, 100_000, []
-    sizes, batches = [10**k for k in range(1, 6)], [4**k for k in range(5)]
+    mrp = _garnet()
+    alpha = 0.5
+    steps = 100_000
+    rows = []
+    sizes = [10**k for k in range(1, 6)]
+    batches = [4**k for k in range(5)]
     for N, L in dict.fromkeys(
         [(N, batches[-1]) for N in sizes] + [(sizes[-1], L) for L in batches]
     ):
-        learner, averaged = ReplayTD(alpha, N, L), ReplayTD(alpha, N, L, average=True)
+        learner = ReplayTD(alpha, N, L)
+        averaged = ReplayTD(alpha, N, L, average=True)
         bound = bounds.replay_final(mrp, learner, steps, mrp.values)
         last, mean = (
             _final(mrp, x, steps, ["sse"], runs, initial=mrp.values)[0] for x in (learner, averaged)
@@ -89,17 +94,13 @@ def replay_error(axes: "Sequence[Axes]", runs: int) -> Report:
         "trivial",
     ]
     table = pd.DataFrame(rows, columns=["N", "L", *names])
-    by_size, by_batch = (
-        table[table["L"] == batches[-1]],
-        table[table["N"] == sizes[-1]].sort_values("L"),
-    )
+    by_size = table[table["L"] == batches[-1]]
+    by_batch = table[table["N"] == sizes[-1]].sort_values("L")
     styles = dict(zip(names[:-1], ["o-", "s-", "k--", ":", ":", ":"], strict=True))
     _draw(axes[0], by_size, "N", styles, f"sse at L = {batches[-1]}")
     _draw(axes[1], by_batch, "L", styles, f"sse at N = {sizes[-1]:,}")
-    looseness, agreement = (
-        table["Theorem 3.6"] / table["last"],
-        table["last"] / table["predicted floor"],
-    )
+    looseness = table["Theorem 3.6"] / table["last"]
+    agreement = table["last"] / table["predicted floor"]
     return table, [
         f"Ten states, alpha = {alpha}, {steps:,} steps from the true values, {runs} runs.",
         f"Last iterate: slope {_slope(by_size, 'N', 'last')} in N "
@@ -118,7 +119,9 @@ def replay_error(axes: "Sequence[Axes]", runs: int) -> Report:
 
 def replay_noise(axes: "Sequence[Axes]", runs: int) -> Report:
     """the two noise terms fall as 1/sqrt(L) and 1/sqrt(N) (Eq. 11, Lemma 3.3)"""
-    mrp, rows, sizes = _garnet(), [], [4**k for k in range(2, 8)]
+    mrp = _garnet()
+    rows = []
+    sizes = [4**k for k in range(2, 8)]
     for N, L in dict.fromkeys([(1024, L) for L in sizes] + [(N, 64) for N in sizes]):
         learner = ReplayTD(0.01, N, L)
         norms = replay.noise(mrp, learner, [50, 100, 200], runs=runs, initial=mrp.values).mean()
@@ -133,7 +136,8 @@ def replay_noise(axes: "Sequence[Axes]", runs: int) -> Report:
     table = pd.DataFrame(
         rows, columns=["N", "L", "batch term", "buffer term", "total", "Lemma 3.3"]
     )
-    by_batch, by_size = table[table["N"] == 1024], table[table["L"] == 64].sort_values("N")
+    by_batch = table[table["N"] == 1024]
+    by_size = table[table["L"] == 64].sort_values("N")
     styles = {"batch term": "o-", "buffer term": "s-", "Lemma 3.3": ":"}
     _draw(axes[0], by_batch, "L", styles, "mean norm at N = 1024")
     _draw(axes[1], by_size, "N", styles, "mean norm at L = 64")
@@ -146,7 +150,8 @@ def replay_noise(axes: "Sequence[Axes]", runs: int) -> Report:
 
 def splitting_identity(axes: "Sequence[Axes]", runs: int) -> Report:
     """TD's mean update splits a gradient, also without reversibility (Theorems 1 and 2)"""
-    mrp, rows = problems.cycle(8, bias=0.95, laziness=0.2, gamma=0.95), []
+    mrp = problems.cycle(8, bias=0.95, laziness=0.2, gamma=0.95)
+    rows = []
     angles = 2 * np.pi * np.arange(8) / 8
     problem = Problem(mrp, np.column_stack([np.cos(angles), 0.7 * np.sin(angles)]))
     points = np.random.default_rng(0).normal(scale=3, size=(10 * runs, 2))
@@ -186,7 +191,8 @@ def _near_one(horizon: float) -> tuple[MRP, float]:
 
 def discount_dependence(axes: "Sequence[Axes]", runs: int) -> Report:
     """as gamma nears 1 the D-norm error grows, and the Dirichlet error does not (Eqs. 16, 17)"""
-    steps, rows = 100_000, []
+    steps = 100_000
+    rows = []
     for horizon in _HORIZONS:
         mrp, radius = _near_one(horizon)
         learner = TD(InverseSqrtHorizon(), radius=radius, average=True)
@@ -213,13 +219,12 @@ def discount_dependence(axes: "Sequence[Axes]", runs: int) -> Report:
 
 def mean_adjustment(axes: "Sequence[Axes]", runs: int) -> Report:
     """mean-adjusted TD pays for gamma near 1 only through the mean (Corollary 3)"""
-    steps, rows = 1_000_000, []
+    steps = 1_000_000
+    rows = []
     for horizon in _HORIZONS:
         mrp, radius = _near_one(horizon)
-        plain, adjusted = (
-            TD(InverseSqrtHorizon(), radius=radius, average=True),
-            MeanAdjustedTD(InverseSqrtHorizon(), radius),
-        )
+        plain = TD(InverseSqrtHorizon(), radius=radius, average=True)
+        adjusted = MeanAdjustedTD(InverseSqrtHorizon(), radius)
         bound = bounds.mean_adjusted(mrp, adjusted, steps)
         errors = (_final(mrp, learner, steps, ["msve"], runs)[0] for learner in (plain, adjusted))
         rows.append((horizon, *errors, bound.terms["mean"], bound.total))
@@ -240,10 +245,8 @@ def mean_adjustment(axes: "Sequence[Axes]", runs: int) -> Report:
         {"mean-adjusted": "C1s-", "Corollary 3": "C2:"},
         "msve and its bound",
     )
-    end, slopes = (
-        table.iloc[-1],
-        {name: _slope(table[-3:], _EFFECTIVE, name) for name in table.columns[1:]},
-    )
+    end = table.iloc[-1]
+    slopes = {name: _slope(table[-3:], _EFFECTIVE, name) for name in table.columns[1:]}
     return table, [
         f"At gamma = {1 - 1 / end[_EFFECTIVE]:g} and T = {steps:,}, "
         "the adjustment divides the error by "
@@ -259,7 +262,8 @@ def mean_adjustment(axes: "Sequence[Axes]", runs: int) -> Report:
 
 def horizon_dependence(axes: "Sequence[Axes]", runs: int) -> Report:
     """f falls as 1/sqrt(T), up to a logarithm (Corollaries 2 and 4)"""
-    problem, rows = Problem(_garnet(), features.gaussian(10, 4)), []
+    problem = Problem(_garnet(), features.gaussian(10, 4))
+    rows = []
     for lam, steps in itertools.product((0.0, 0.7), [10**k for k in range(3, 8)]):
         radius = 1.5 * np.linalg.norm(problem.fixed_point(lam))
         learner = TD(InverseSqrtHorizon(), lam, float(radius), average=True)
@@ -273,7 +277,8 @@ def horizon_dependence(axes: "Sequence[Axes]", runs: int) -> Report:
                 bound.trivial,
             )
         )
-    table, findings = pd.DataFrame(rows, columns=["lam", "T", "measured", "bound", "trivial"]), []
+    table = pd.DataFrame(rows, columns=["lam", "T", "measured", "bound", "trivial"])
+    findings = []
     for ax, number, (_, part) in zip(axes, (2, 4), table.groupby("lam"), strict=True):
         _draw(
             ax,

@@ -116,7 +116,8 @@ class _Exact:
         if not decay.power and times[-1] > 4 * _evolution.NEAR:
             try:
                 stable = _evolution.is_stable(recursion, scale)
-                limit, center = np.zeros(Z.shape), origin
+                limit = np.zeros(Z.shape)
+                center = origin
                 if stable:
                     limit, center = self.limit(scale, bool(learner.average))
                 leaps = _evolution.Leaps(path(center), scale, limit, diverges=stable is False)

@@ -134,7 +134,8 @@ class Leaps:
         while space.size < space.room or space.room == gap.size:
             for _ in range(3):
                 fresh = space.extend(resolvent.solve(fresh, _SOLVE)[0])
-            previous, previous_end = found, end
+            previous = found
+            previous_end = end
             found, end = space.follow(probes)
             size = max(np.abs(space.start).max(), np.abs(end).max())
             ends_agree = np.abs(end - previous_end).max() <= _TRUSTED / 10 * size + noise

@@ -63,8 +63,10 @@ class Recursion:
         self.span = (
             np.eye(mrp.n_states)[:, states] if problem.features is None else problem.span.row_space
         )
-        self.limit, self.rank = problem.fixed_point(), self.span.shape[1]
-        rows, values = problem.basis.values(self.span.T).T, problem.basis.values(self.limit)
+        self.limit = problem.fixed_point()
+        self.rank = self.span.shape[1]
+        rows = problem.basis.values(self.span.T).T
+        values = problem.basis.values(self.limit)
         sizes = np.abs(rows[states]).max(axis=0)
 
         kept = np.flatnonzero(mrp.stationary[outcomes.row])
@@ -86,12 +88,16 @@ class Recursion:
         self.drift[:, -1] = 0
 
         if independent:
-            chance, source = chance * mrp.stationary[state], np.zeros(len(kept), np.int64)
-            target, self.mass, self.first = source, np.ones(1), np.ones(1)
+            chance = chance * mrp.stationary[state]
+            source = np.zeros(len(kept), np.int64)
+            target = source
+            self.mass = np.ones(1)
+            self.first = np.ones(1)
         else:  # a last, extra block collects the ended episodes
             source = np.searchsorted(states, state)
             target = np.where(ended, n, np.searchsorted(states, following))
-            self.mass, self.first = mrp.stationary[states], first[states]
+            self.mass = mrp.stationary[states]
+            self.first = first[states]
         n = len(self.mass)
         moves = sp.coo_array((chance, (source, target)), shape=(n, n + 1)).toarray()
         P = moves[:, :n] + np.outer(moves[:, n], self.first)
@@ -105,7 +111,9 @@ class Recursion:
         by_source, places = _grouped(source, n)
         by_target = _grouped(target, target.max() + 1)[0]
         check.memory("the exact recursion", 80 * by_target.size * self.rank, "use fewer outcomes")
-        self._v, self._u, self._places = v[by_source], u[by_source], places[by_target]
+        self._v = v[by_source]
+        self._u = u[by_source]
+        self._places = places[by_target]
         self._pushes = (
             ((chance[:, None] * u)[by_target] * (by_target >= 0)[..., None]).swapaxes(1, 2).copy()
         )
@@ -137,7 +145,8 @@ class Recursion:
 
     def change(self, Z: Array, alpha: float, center: Array) -> Array:
         """The next step's moments minus these."""
-        n, Y = len(Z), self.rank + 1
+        n = len(Z)
+        Y = self.rank + 1
         added: Array | float = 0.0
         if Z.shape[2] > Y:
             terms = Z[..., : Y - 1] - Z[..., Y - 1 : Y] * center

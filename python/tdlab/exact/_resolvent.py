@@ -14,14 +14,19 @@ class Resolvent:
     """
 
     def __init__(self, recursion: Recursion, alpha: float, center: Array, shift: float) -> None:
-        self.recursion, self.alpha, self.center, self.shift = recursion, alpha, center, shift
-        mass, r = recursion.mass, recursion.rank
+        self.recursion = recursion
+        self.alpha = alpha
+        self.center = center
+        self.shift = shift
+        mass = recursion.mass
+        r = recursion.rank
         drift = alpha * recursion.drift[:r, :r]
         damping = shift + np.abs(drift).sum(axis=1).mean()
         self._spread = np.linalg.inv(damping * np.eye(len(mass)) - recursion.generator)
         self._schur, self._axes = scipy.linalg.schur(shift / 2 * np.eye(r) - drift)
         self._one_sided = np.linalg.inv(shift * np.eye(r) - drift)
-        self._mass, self._damping = mass[:, None, None], shift or np.abs(drift).max()
+        self._mass = mass[:, None, None]
+        self._damping = shift or np.abs(drift).max()
 
     def scale(self, Z: Array) -> Array:
         """The sizes that make the entries of moments like Z comparable."""
@@ -29,20 +34,24 @@ class Resolvent:
         return np.asarray(np.sqrt(self._mass) * np.where(is_sum, 1 / self._damping, 1))
 
     def _guess(self, B: Array) -> Array:
-        r, total = self.recursion.rank, B.sum(axis=0)
+        r = self.recursion.rank
+        total = B.sum(axis=0)
         spread = self._spread @ (B - self._mass * total).reshape(len(B), -1)
-        slow, axes = np.empty_like(total), self._axes
+        slow = np.empty_like(total)
+        axes = self._axes
         rotated, scale, _ = scipy.linalg.lapack.dtrsyl(
             self._schur, self._schur, axes.T @ total[:r, :r] @ axes, tranb="T"
         )
         slow[:r, :r] = axes @ rotated @ axes.T / scale
-        slow[:r, r], slow[r, :r] = self._one_sided @ total[:r, r], self._one_sided @ total[r, :r]
+        slow[:r, r] = self._one_sided @ total[:r, r]
+        slow[r, :r] = self._one_sided @ total[r, :r]
         # Total probability and the mean of S are conserved: at shift 0 they are left as they are.
         inverse = 1 / self.shift if self.shift else 0
         slow[r, r] = inverse * total[r, r]
         if total.shape[1] > r + 1:
             sums = total[:, r + 1 :] + slow[:, :r] - slow[:, r : r + 1] * self.center
-            slow[:r, r + 1 :], slow[r, r + 1 :] = self._one_sided @ sums[:r], inverse * sums[r]
+            slow[:r, r + 1 :] = self._one_sided @ sums[:r]
+            slow[r, r + 1 :] = inverse * sums[r]
         return self.recursion.symmetrized(spread.reshape(B.shape) + self._mass * slow)
 
     def solve(self, B: Array, tolerance: float, restarts: int = 1) -> tuple[Array, float]:

@@ -20,8 +20,8 @@ from tdlab.errors import AccuracyError
 TOLERANCE = 1e-6  # what every solve proves
 LEAKY = 1e-2  # with this much leak in every state, M is well conditioned
 _EPSILON = 2.0**-53
-
-
+_SOLUTION_GOAL = 1e-9  # the residual asked of each round, for a solution
+_BOUND_GOAL = 1e-4  # and for the bound on its error
 _WIDEST_FOR_LU = 3000  # past this bandwidth the fill may not fit in memory
 _MOST_FOR_PLANAR_LU = 250_000  # states up to which LU beats Krylov even on a leaky grid
 _NEGLIGIBLE = 1e-280  # entries below it need no relative accuracy
@@ -132,8 +132,8 @@ class Certified:
             return np.asarray(precision * (2 * self.diagonal * size - matrix @ size + np.abs(b)))
 
         with np.errstate(all="ignore"):
-            x, residual = self._refine(b, left, 1e-9, rounding)
+            x, residual = self._refine(b, left, _SOLUTION_GOAL, rounding)
             slack = residual + rounding(x)
-            bound, misfit = self._refine(2 * slack, left, 1e-4, lambda _: slack)
+            bound, misfit = self._refine(2 * slack, left, _BOUND_GOAL, lambda _: slack)
             proved = (misfit <= slack).all() and (bound <= TOLERANCE * scale(x)).all()
         return x if proved else None

@@ -20,6 +20,11 @@ from tdlab.errors import AccuracyError
 
 _SMALL = 400  # below this, sparsity is not worth a look
 _MOST_ANCHORS = 8
+_LEAST_RATE = 1e-140  # below it, a product of two rates could underflow
+_WEAK_LINK = 1e-5  # of a state's flow: a smaller move does not join two blocks
+_UNDERFLOW = 1e-23  # what one underflow can lose, times 1e300
+_RELATIVE_DOUBT = 1e285  # a mass's rounding, on that scale
+_ABSOLUTE_DOUBT = 1e-8  # and the least normal number
 
 
 class _Leaky:
@@ -45,14 +50,16 @@ def _is_dense(moves: Matrix) -> bool:
 def _peel(moves: Matrix, leak: Array) -> Censored | None:
     """Eliminate unlinked states that cause no fill, if there are many, as on lines and trees."""
     n = len(leak)
-    if moves.data.min(initial=1) < 1e-140:  # a product of two rates could underflow
+    if moves.data.min(initial=1) < _LEAST_RATE:
         return None
-    out, into = np.diff(moves.indptr).astype(np.int64), np.bincount(moves.indices, minlength=n)
+    out = np.diff(moves.indptr).astype(np.int64)
+    into = np.bincount(moves.indices, minlength=n)
     gone = (out * into <= out + into) & ((out > 0) | (leak > 0))
     if gone.sum() < n / 10:
         return None
     rank = np.random.default_rng(0).permutation(n)
-    first, second = rows_of(moves), moves.indices
+    first = rows_of(moves)
+    second = moves.indices
     clash = gone[first] & gone[second]
     gone[np.where(rank[first] > rank[second], first, second)[clash]] = False
     gone[rank.argmax()] = False
@@ -63,12 +70,13 @@ def _peel(moves: Matrix, leak: Array) -> Censored | None:
 
 def _anchor(moves: Matrix, leak: Array) -> Censored:
     """Keep one heavy state of each weakly coupled block. All others soon reach one of those."""
-    n, flow = len(leak), moves.sum(axis=1)
+    n = len(leak)
+    flow = moves.sum(axis=1)
     mass = np.ones(n)
     for _ in range(30):
         mass += (mass @ moves - mass * flow) / 2
     strong = moves.copy()
-    strong.data[strong.data < 1e-5 * flow[rows_of(moves)]] = 0
+    strong.data[strong.data < _WEAK_LINK * flow[rows_of(moves)]] = 0
     strong.eliminate_zeros()
     blocks = [block for block in closed_classes(strong) if leak[block].min() < LEAKY]
     blocks = sorted(blocks, key=len)[-_MOST_ANCHORS:] or [np.arange(n)]
@@ -99,17 +107,21 @@ def _dense_law(moves: Array) -> Array:
         others = eliminate_dense(np.delete(rest, pin, axis=1), rest[:, pin])
         # The second row bounds what underflow on the way can have changed, times 1e300.
         masses, doubt = others.solve_left(
-            np.stack([np.delete(moves[pin], pin), np.full(n - 1, n * 1e-23)])
+            np.stack([np.delete(moves[pin], pin), np.full(n - 1, n * _UNDERFLOW)])
         )
         total = 1 + masses.sum()
-        if np.isfinite(total) and (doubt <= 1e285 * (masses / total) + 1e-8).all():
+        if (
+            np.isfinite(total)
+            and (doubt <= _RELATIVE_DOUBT * (masses / total) + _ABSOLUTE_DOUBT).all()
+        ):
             return np.asarray(np.insert(masses, pin, 1) / total)
         return wide_range.stationary_law(moves)
 
 
 def stationary_law(P: Matrix) -> Array:
     """The stationary law of an irreducible chain."""
-    moves, n = without_diagonal(P), P.shape[0]
+    moves = without_diagonal(P)
+    n = P.shape[0]
     if n == 1:
         return np.ones(1)
     censored = None if _is_dense(moves) else _peel(moves, np.zeros(n))

@@ -40,8 +40,10 @@ class Censored:
     def __init__(
         self, moves: Matrix, leak: Array, gone: Array | slice, kept: Array | slice, inner: Factor
     ) -> None:
-        self.gone, self.kept = gone, kept
-        from_gone, from_kept = moves[gone], moves[kept]
+        self.gone = gone
+        self.kept = kept
+        from_gone = moves[gone]
+        from_kept = moves[kept]
         self.exits = from_gone[:, kept]
         self.inner = inner(from_gone[:, gone], leak[gone] + self.exits.sum(axis=1))
         self.visits = self.inner.solve_left(from_kept[:, gone])
@@ -69,7 +71,8 @@ class Censored:
     def expand(self, masses: Array) -> Array:
         """Masses on all states, from those on the kept ones."""
         x = np.empty((*masses.shape[:-1], sum(self.visits.shape)))
-        x[..., self.kept], x[..., self.gone] = masses, masses @ self.visits
+        x[..., self.kept] = masses
+        x[..., self.gone] = masses @ self.visits
         return x
 
 

@@ -26,7 +26,8 @@ def stationary_law(moves: Array) -> Array:
     n = len(moves)
     fraction, exponent = _normal(moves, np.zeros(moves.shape, np.int64))
     for k in range(n - 1, 0, -1):
-        into, out = np.flatnonzero(fraction[:k, k]), np.flatnonzero(fraction[k, :k])
+        into = np.flatnonzero(fraction[:k, k])
+        out = np.flatnonzero(fraction[k, :k])
         pivot, pivot_exponent = _total(fraction[k, :k], exponent[k, :k])
         fraction[into, k] /= pivot
         exponent[into, k] -= pivot_exponent
@@ -38,7 +39,8 @@ def stationary_law(moves: Array) -> Array:
         fraction[block], exponent[block] = _normal(
             direct + _scaled(through, through_exponent - top), top
         )
-    mass, mass_exponent = np.ones(n), np.zeros(n, np.int64)
+    mass = np.ones(n)
+    mass_exponent = np.zeros(n, np.int64)
     for k in range(1, n):
         mass[k], mass_exponent[k] = _total(
             mass[:k] * fraction[:k, k], mass_exponent[:k] + exponent[:k, k]
