@@ -12,10 +12,12 @@ import scipy.sparse as sp
 from tdlab._data.numbers import number_parser
 from tdlab._support.types import Array
 
+_COMMENT = re.compile(r"#(?![A-Z/0]+[!?]|N/A).*")  # not a spreadsheet's #DIV/0! or #NAME?
+
 
 def _table(text: str) -> Array:
     """Bare numbers. With semicolons or tabs between them, they may have decimal commas."""
-    uncommented = (re.sub(r"#.*", "", line) for line in text.splitlines())
+    uncommented = (_COMMENT.sub("", line) for line in text.splitlines())
     trimmed = (re.sub(r"[\s,;|]+$", "", line) for line in uncommented)
     lines = {number: line for number, line in enumerate(trimmed, 1) if line}
     separator = next((mark for mark in ";\t|," if any(mark in x for x in lines.values())), None)
