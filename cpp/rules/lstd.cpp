@@ -7,7 +7,7 @@ namespace tdlab::TDLAB_TARGET {
 template <class RowType>
 struct Statistics {
   using Row = RowType;
-  static constexpr bool kInPlace = false, kLags = false;
+  static constexpr bool kInPlace = false, kLags = false, kSummed = false;
   Matrix features, axes;  // with axes, A and b are those of the whitened features
   double *initial, *a_columns, *b, *trace, ridge;
   double *workspace, *units, *residual, *change;

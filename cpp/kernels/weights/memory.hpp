@@ -165,9 +165,10 @@ class Memory {
       for (i64 i = 0; i < n; ++i) {
         out[i] = mul_add(of_sum, layout_.cell(kSum, i), of_weights * layout_.cell(kWeights, i));
       }
-    } else {
-      if constexpr (requires { layout_.copy_weights(out); }) return layout_.copy_weights(out);
+    } else if constexpr (Layout::kLazy) {
       for (i64 i = 0; i < n; ++i) out[i] = layout_.cell(kWeights, i);
+    } else {
+      layout_.copy_weights(out);
     }
   }
 

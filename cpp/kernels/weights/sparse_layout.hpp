@@ -57,6 +57,16 @@ class SparseLayout : public Vectors<Real, kKept> {
                TDLAB_LAMBDA { (add_at<kIndex>(i, gain.amount * value), ...); });
   }
 
+  TDLAB_INLINE void copy_weights(Real* to) const {
+    const Real* from = cells[kWeights];
+    const i64 n = Base::n_cells;
+    i64 i = 0;
+    if constexpr (kSame<Real, double>) {
+      for (; i + kLanes <= n; i += kLanes) Wide::at(from + i).put(to + i);
+    }
+    for (; i < n; ++i) to[i] = from[i];
+  }
+
   TDLAB_INLINE bool may_exceed(const Real& norm) const {
     return exceeds(squared_norm_, norm * norm);
   }
