@@ -182,7 +182,7 @@ def label_plainly(ax: "Axes") -> None:
     if top < 200 * bottom:
         few = top < 8 * bottom
         ax.yaxis.set_major_locator(
-            ticker.MaxNLocator(6) if few else ticker.LogLocator(subs=(1, 2, 5))
+            ticker.MaxNLocator(7, steps=[1, 2, 5]) if few else ticker.LogLocator(subs=(1, 2, 5))
         )
         ax.yaxis.set_major_formatter("{x:g}")
         ax.yaxis.set_minor_formatter(ticker.NullFormatter())
