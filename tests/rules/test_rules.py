@@ -163,7 +163,13 @@ def test_a_rule_that_would_learn_nothing_is_refused():
         z = 0.9 * z
         w += z
 
+    @numba.njit
+    def forgets(weights, amount):
+        amount = 2 * amount
+        weights = weights + amount
+
     for step, cause in (
+        (lambda w, t, alpha: forgets(w, alpha), "forgets assigns to weights"),
         (rebinds, "assigns to w"),
         (rebinds_its_trace, "assigns to z"),
         (lambda w, t, alpha: w + alpha, "returns an array"),

@@ -12,7 +12,7 @@ from tdlab._evaluation.basis import Basis
 from tdlab._support import checks as check
 from tdlab.errors import RuleError
 from tdlab.rules._custom import CustomRule
-from tdlab.rules._source import Source, rebound
+from tdlab.rules._source import Source, discarded, rebound
 
 Step = Callable[..., None]
 Rule = Callable[..., CustomRule]
@@ -59,12 +59,15 @@ class NumbaPlugin:
         from tdlab.rules._numba import compile_rule  # Numba is optional
 
         weights = next(iter(inspect.signature(self.step).parameters))
-        if name := rebound(self.step, [weights, *self.lengths]):
-            raise RuleError(
-                f"{self.step.__name__} assigns to {name}, which makes a new array that tdlab never "
-                f"sees; change it in place, with {name}[:] = ... or {name} += ..."
-            )
         source = Source(self.step)
+        mistakes = {x.py_func: discarded(x.py_func) for x in source.helpers}
+        mistakes[self.step] = rebound(self.step, [weights, *self.lengths])
+        for function, name in mistakes.items():
+            if name:
+                raise RuleError(
+                    f"{function.__name__} assigns to {name}, which makes a new value that tdlab "
+                    f"never sees; change an array in place, with {name}[:] = ... or {name} += ..."
+                )
         width = basis.n_features if basis.storage == "dense" else 0
         key = source.digest, *self.lengths.items(), self.n_parameters, basis.storage, width
         key += (*inspect.signature(self.step).parameters,)

@@ -110,12 +110,38 @@ class Source:
         return found, bool(getattr(value, "targetoptions", {}).get("fastmath"))
 
 
-def rebound(step: Callable[..., None], arrays: Collection[str]) -> str | None:
-    """An array whose name the function gives to something else, as `w = w + x` does."""
-    for before, instruction in itertools.pairwise(_instructions(step.__code__)):
+def _assignments(code: CodeType) -> Iterator[tuple[int, str]]:
+    """The place and the name of each that is not in place, as `w += x` is."""
+    for place, (before, instruction) in enumerate(itertools.pairwise(_instructions(code)), 1):
         in_place = before.opname == "BINARY_OP" and before.argrepr.endswith("=")
         if instruction.opname.startswith(("STORE_FAST", "STORE_DEREF")) and not in_place:
-            stored = np.atleast_1d(instruction.argval)[: instruction.opname.count("STORE")]
-            if found := [name for name in arrays if name in stored]:
-                return found[0]
+            for name in np.atleast_1d(instruction.argval)[: instruction.opname.count("STORE")]:
+                yield place, str(name)
+
+
+def rebound(step: Callable[..., None], arrays: Collection[str]) -> str | None:
+    """An array whose name the function gives to something else, as `w = w + x` does."""
+    return next((name for _, name in _assignments(step.__code__) if name in arrays), None)
+
+
+def discarded(helper: Callable[..., object]) -> str | None:
+    """An argument that gets a new value, which nothing reads afterwards."""
+    code = helper.__code__
+    for place, name in _assignments(code):
+        later = _instructions(code)[place:]
+        read = any(
+            "JUMP_BACKWARD" in x.opname or ("LOAD" in x.opname and name in _operands(x))
+            for x in later
+        )
+        if (
+            name in code.co_varnames[: code.co_argcount]
+            and not read
+            and name not in code.co_cellvars
+        ):
+            return name
     return None
+
+
+def _operands(instruction: dis.Instruction) -> tuple[object, ...]:
+    value = instruction.argval
+    return value if isinstance(value, tuple) else (value,)
