@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tdlab._results.comparison import Comparison
+from tdlab._results.comparison import Comparison, at_best
 from tdlab._results.result import Over, Result
 from tdlab._results.statistics import interval
 from tdlab._support import checks as check
@@ -29,7 +29,7 @@ def _parts(result: Result | Comparison, metric: str, over: Over, keep: str = "")
         yield result, {}, ""
         return
     for name, own in result.items():
-        axis = {x: labels for x, labels in own.experiment.problem_axis.items() if x != keep}
+        axis = own.experiment.problem_axis
         for problem in [{x: label} for x in axis for label in axis[x]] or [{}]:
             narrowed = own.sel(**problem)
             best = {x: value for x, value in narrowed.best(metric, over).items() if x != keep}
@@ -97,13 +97,18 @@ def learning_curves(
     return panels[0]
 
 
+def _figures(result: Result, metric: str, over: Over) -> Sequence[Array]:
+    """For each setting: the mean, its interval, and whether it is stable."""
+    figures = interval(result.over(over, metric).to_numpy(), axis=-1)
+    return *figures, ~_errors.unstable(result, metric, figures[0])
+
+
 def _over_field(
     part: Part, metric: str, over: Over, field: str, places: dict[object, float]
 ) -> Iterator[Curve]:
     result, identity, note = part
     axes = dict(result.experiment.axes)
-    figures = interval(result.over(over, metric).to_numpy(), axis=-1)
-    columns: Sequence[Array] = (*figures, ~_errors.unstable(result, metric, figures[0]))
+    columns = _figures(result, metric, over)
     if field in axes:
         x = np.array([places[value] for value in axes[field]])
         columns = [np.moveaxis(y, list(axes).index(field), -1)[..., x.argsort()] for y in columns]
@@ -117,6 +122,19 @@ def _over_field(
         yield Curve(
             np.sort(x), mean, low, high, counts, identity | setting, note, is_level=is_level
         )
+
+
+def _over_problems(
+    study: Comparison, metric: str, over: Over, field: str, places: dict[object, float]
+) -> Iterator[Curve]:
+    """Each learner at its best on each problem, as `summary` has it."""
+    for name, result in study.items():
+        problems = (
+            result.sel(**{field: label}) for label in sorted(places, key=places.__getitem__)
+        )
+        points = [_figures(at_best(x, metric, over), metric, over) for x in problems]
+        mean, low, high, counts = map(np.array, zip(*points, strict=True))
+        yield Curve(np.sort(list(places.values())), mean, low, high, counts, {"learner": name})
 
 
 def _set_field_axis(ax: "Axes", places: dict[object, float]) -> None:
@@ -158,8 +176,14 @@ def sensitivity(
     places = dict(
         zip(values, values if _names.are_numbers(values) else range(len(values)), strict=True)
     )
-    parts = _parts(result, metric, by, keep=field)
-    curves = [curve for part in parts for curve in _over_field(part, metric, by, field, places)]
+    if (
+        isinstance(result, Comparison)
+        and field in next(iter(result.values())).experiment.problem_axis
+    ):
+        curves = list(_over_problems(result, metric, by, field, places))
+    else:
+        parts = _parts(result, metric, by, keep=field)
+        curves = [curve for part in parts for curve in _over_field(part, metric, by, field, places)]
     look = {"marker": "."} | style
     panels, canvases = Encoding(curves, one_panel=ax is not None).draw(curves, ax, label, look)
     _set_field_axis(panels[0], places)
