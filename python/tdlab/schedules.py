@@ -24,7 +24,7 @@ class Decay(NamedTuple):
 
 @dataclass(frozen=True)
 class Schedule:
-    """The base of the schedules. Multiplying one by a number or a sweep multiplies its scale."""
+    """The base of the schedules. Multiplying or dividing one changes its scale."""
 
     scale: float | Sweep = 1.0
     __array_ufunc__ = None  # so that NumPy's numbers leave the product to __rmul__
@@ -36,6 +36,9 @@ class Schedule:
         return replace(self, scale=self.scale * factor)
 
     __rmul__ = __mul__
+
+    def __truediv__(self, divisor: float | Sweep) -> Self:
+        return replace(self, scale=self.scale / divisor)
 
 
 @dataclass(frozen=True)

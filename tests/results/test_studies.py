@@ -6,6 +6,7 @@ import dataclasses
 import numpy as np
 import pytest
 import xarray as xr
+from matplotlib.figure import Figure
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 from test_conformance import LEARNERS, TASKS, vary
@@ -251,5 +252,27 @@ def test_all_of_it_saves_resumes_and_runs_on_executors(unit, tmp_path):
     assert td.load(path).summary().equals(whole.summary())
     with pytest.raises(ValueError, match="another experiment"):
         td.compare(
-            problems, {"TD": LEARNERS_BY_NAME["TD"]}, **{unit: 10_000}, **options, save_to=path
+            problems,
+            {"TD": LEARNERS_BY_NAME["TD"]},
+            **{unit: 10_000},
+            metrics=options["metrics"],
+            record="weights",
+            save_to=path,
         )
+
+
+def test_a_plot_over_problems_tunes_each_as_the_summary_does():
+    problems = td.sweep({g: td.problems.cycle(5, gamma=g) for g in (0.99, 0.1)}, name="gamma")
+    study = td.compare(problems, {"TD": td.TD(td.sweep([0.01, 0.1, 0.9]))}, 1000, runs=10)
+    table = study.summary().sort_index()
+    assert table["alpha"].nunique() == 2
+    axes = td.plot.sensitivity(study, "gamma", ax=Figure().subplots())
+    assert_allclose(axes.lines[0].get_ydata(), table["mean"])
+
+
+def test_awkward_labels_and_names_keep_their_place_in_a_summary(tmp_path):
+    alpha = td.schedules.Polynomial(1, 10) / td.sweep([1e9, 1], name="mean")
+    study = td.compare(td.sweep({None: MRP, "a": MRP}), {"x": td.TD(alpha)}, 99, save_to=tmp_path)
+    assert study.summary()["mean_setting"].tolist() == [1, 1]
+    with pytest.raises(ValueError, match="is a folder"):
+        td.load(tmp_path)

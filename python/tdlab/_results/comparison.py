@@ -13,6 +13,12 @@ from tdlab._results.statistics import Interval
 from tdlab._support import checks as check
 from tdlab._support.types import FilePath
 
+_FIGURES = ("mean", "low", "high", "diverged")
+
+
+def _column(field: str) -> str:
+    return f"{field}_setting" if field in _FIGURES else field
+
 
 def at_best(result: Result, metric: str | None, over: Over) -> Result:
     return result.sel(**result.best(metric, over))
@@ -63,9 +69,11 @@ class Comparison(Mapping[str, Result]):
                 best = own.best(metric, over)
                 figures = own.sel(**best).summary(over).loc[[metric or own.metrics[0]]]
                 measured = {str(column): values.iloc[0] for column, values in figures.items()}
-                rows.append({"learner": name} | problem | best | measured)
-        columns = ["learner", *axis, *fields, "mean", "low", "high", "diverged"]
-        return pd.DataFrame(rows, columns=columns).set_index(["learner", *axis])
+                setting = {_column(x): value for x, value in (problem | best).items()}
+                rows.append({"learner": name} | setting | measured)
+        index = ["learner", *map(_column, axis)]
+        columns = [*index, *map(_column, fields), *_FIGURES]
+        return pd.DataFrame(rows, columns=columns).set_index(index)
 
     def difference(
         self, first: str, second: str, metric: str | None = None, over: Over = "last"

@@ -14,7 +14,8 @@ _TYPED = 1e-9  # how far a typed number may lie from a computed one, as 0.3 from
 
 
 def _place(name: str, wanted: object, labels: Sequence[object]) -> int:
-    wanted = math.inf if wanted is None else wanted  # no radius
+    if wanted is None and None not in labels:
+        wanted = math.inf  # no radius
     if getattr(wanted, "shape", None) == ():
         wanted = np.asarray(wanted).item()
     if wanted in labels:
