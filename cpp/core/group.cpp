@@ -93,7 +93,7 @@ class Group {
         n = std::min({n, members_[r].settles_at - steps(r), steps_to_tail(r)});
         if (!plan_.by_episode) n = std::min(n, horizon_ - steps(r));
       }
-      draw(n);
+      draw(count_, n);
       bool in_step = true;
       for (int r = 0; r < count_; ++r) {
         look_ahead(r, n);
@@ -117,12 +117,18 @@ class Group {
   u32* block(int r) const { return &items_[r * kBlockStride + kWordsPerDraw]; }
   u32 state_left(u32 id) const { return baseline::state_left(model_.moves.slots, id); }
 
-  // Units start from time 0 or from past the warm-up, and all of a group do the same.
+  // A unit starts from time 0 or from past the warm-up. Runs of episodes may differ in that.
   void warm_up() {
-    while (count_ && steps(0) < 0 && !signals_.stopped()) {
+    int fresh = 0;
+    for (int r = 0; r < count_; ++r) {
+      if (steps(r) >= 0) continue;
+      std::swap(members_[fresh], members_[r]);
+      std::swap(cursors_[fresh++], cursors_[r]);
+    }
+    while (fresh && steps(0) < 0 && !signals_.stopped()) {
       const i64 n = std::min<i64>(kBlock, -steps(0));
-      draw(n);
-      for (int r = 0; r < count_; ++r) {
+      draw(fresh, n);
+      for (int r = 0; r < fresh; ++r) {
         batch_.kernel.observe(setup_, cursors_[r], n);
         cursors_[r].position->time += n;
       }
@@ -164,13 +170,13 @@ class Group {
     return i64(nearest);
   }
 
-  void draw(i64 n) {
-    for (int r = 0; r < count_; ++r) {
+  void draw(int count, i64 n) {
+    for (int r = 0; r < count; ++r) {
       Position& at = *cursors_[r].position;
       if (plan_.by_episode) members_[r].block_stream = at.stream, members_[r].block_time = at.time;
       plan_.target->words(at.stream, at.time, n, cursors_[r].items = block(r));
     }
-    if (!batch_.kernel.walks) plan_.target->walk(model_, cursors_, count_, n);
+    if (!batch_.kernel.walks) plan_.target->walk(model_, cursors_, count, n);
   }
 
   // Sets the unit's due time. Episodes are counted here, up to that time or over the n items left.

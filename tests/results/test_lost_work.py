@@ -147,3 +147,15 @@ def test_thread_pools_leave_the_unraisable_hook_alone():
         for _ in range(5):
             td.simulate(MRP, Named(0.1), 200_000, runs=8, executor=pool)
     assert sys.unraisablehook is usual
+
+
+@pytest.mark.parametrize("batch_size", [9, 10_000])
+@pytest.mark.parametrize("average", [False, True])
+def test_replay_resumes_alike_after_any_number_of_episodes(batch_size, average):
+    """Early on, some runs have stored their state and others must fill the ring again."""
+    arguments = td.problems.boyan(), td.ReplayTD(0.05, 30, batch_size, average=average)
+    options = {"runs": 12, "checkpoints": [0], "threads": 1}
+    whole = td.simulate(*arguments, episodes=150, **options)
+    for first in range(1, 80):
+        resumed = td.simulate(*arguments, episodes=first, **options).resume(episodes=150, threads=1)
+        assert resumed.weights.equals(whole.weights), first
