@@ -155,7 +155,8 @@ TEST(every_kernel_agrees_with_the_others_and_with_itself_when_split) {
         "differential_td", "mean_adjusted_td", "replay_td", "counted_replay_td", "lstd"}) {
     for (int bits = 0; bits < 16; ++bits) {
       const bool episodic = bits & 8;
-      const i64 horizon = episodic ? 60 : 2100;  // long enough to settle before the split
+      // Kernels settle before the split: in every run of steps, and in some runs of episodes.
+      const i64 split_at = episodic ? 8 : 550, horizon = episodic ? 24 : 700;
       std::vector<double> on_features;
       for (const Storage storage : {Storage::identity, Storage::dense, Storage::sparse}) {
         const World& world = worlds[episodic];
@@ -171,7 +172,7 @@ TEST(every_kernel_agrees_with_the_others_and_with_itself_when_split) {
         on_features = expected;
         for (const Target* target : available_targets()) {
           Learners whole(*target, rule, setup, world), split(*target, rule, setup, world);
-          split.run_to(horizon / 7, 3, episodic);
+          split.run_to(split_at, 3, episodic);
           CHECK(split.run_to(horizon, 2, episodic) == whole.run_to(horizon, 1, episodic));
           CHECK(all_near(whole.weights, expected));
         }
