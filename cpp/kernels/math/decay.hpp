@@ -33,6 +33,8 @@ TDLAB_INLINE Doubles pow(Doubles x, double power) {
   return taylor * Doubles((Words(whole) << 52) + kOne);
 }
 
+TDLAB_INLINE Wide pow(const Wide& x, double power) { TDLAB_RETURN_PARTS(pow(x.part[i], power)); }
+
 // Replaces each count, in whole vectors, by (offset + count)^-power.
 inline void decay(const Schedule& schedule, double* counts, i64 n) {
   for (i64 i = 0; i < n; i += kLanes) {
@@ -40,7 +42,7 @@ inline void decay(const Schedule& schedule, double* counts, i64 n) {
     if (schedule.power == 1) {
       (1.0 / x).put(counts + i);
     } else {
-      Wide::from([&](int part) { return pow(x.part[part], -schedule.power); }).put(counts + i);
+      pow(x, -schedule.power).put(counts + i);
     }
   }
 }

@@ -34,6 +34,7 @@ constexpr int kNative = 2;
 constexpr int kParts = kLanes / kNative;
 
 typedef double Doubles __attribute__((vector_size(8 * kNative)));
+typedef double Unaligned __attribute__((vector_size(8 * kNative), aligned(8)));
 typedef u64 Words __attribute__((vector_size(8 * kNative)));
 static_assert(sizeof(Doubles) == 8 * kNative && sizeof(Words) == 8 * kNative);
 
@@ -63,28 +64,36 @@ TDLAB_INLINE constexpr i64 vectors_for(i64 n) { return (n + kLanes - 1) / kLanes
 TDLAB_INLINE constexpr i64 lesser(i64 a, i64 b) { return a < b ? a : b; }
 TDLAB_INLINE constexpr i64 greater(i64 a, i64 b) { return a > b ? a : b; }
 
+// A statement for each part i of a `Wide`. Loops or lambdas here would double the build's time.
+#define TDLAB_PART(index, ...) \
+  if constexpr (constexpr int i = index % kParts; index < kParts) __VA_ARGS__
+#define TDLAB_EACH_PART(...)  \
+  TDLAB_PART(0, __VA_ARGS__); \
+  TDLAB_PART(1, __VA_ARGS__); \
+  TDLAB_PART(2, __VA_ARGS__); \
+  TDLAB_PART(3, __VA_ARGS__)
+#define TDLAB_RETURN_PARTS(...)                  \
+  Wide result;                                   \
+  TDLAB_EACH_PART(result.part[i] = __VA_ARGS__); \
+  return result
+
 struct Wide {
   Doubles part[kParts];
 
   Wide() = default;
-  TDLAB_INLINE Wide(double x) { TDLAB_UNROLL for (Doubles& p : part) p = x - Doubles{}; }
-  TDLAB_INLINE static Wide from(auto make_part) {
-    Wide result;
-    TDLAB_UNROLL for (int i = 0; i < kParts; ++i) result.part[i] = make_part(i);
-    return result;
-  }
+  TDLAB_INLINE Wide(double x) { TDLAB_EACH_PART(part[i] = x - Doubles{}); }
   TDLAB_INLINE static Wide at(const double* x) {
-    return from([&](int i) TDLAB_LAMBDA { return load<Doubles>(x + i * kNative); });
+    TDLAB_RETURN_PARTS(*reinterpret_cast<const Unaligned*>(x + i * kNative));
   }
   TDLAB_INLINE void put(double* x) const {
-    TDLAB_UNROLL for (int i = 0; i < kParts; ++i) store(x + i * kNative, part[i]);
+    TDLAB_EACH_PART(*reinterpret_cast<Unaligned*>(x + i * kNative) = part[i]);
   }
 };
 
-#define TDLAB_OPERATOR(op)                                                         \
-  TDLAB_INLINE Wide operator op(const Wide& a, const Wide& b) {                    \
-    return Wide::from([&](int i) TDLAB_LAMBDA { return a.part[i] op b.part[i]; }); \
-  }                                                                                \
+#define TDLAB_OPERATOR(op)                                      \
+  TDLAB_INLINE Wide operator op(const Wide& a, const Wide& b) { \
+    TDLAB_RETURN_PARTS(a.part[i] op b.part[i]);                 \
+  }                                                             \
   TDLAB_INLINE void operator op## = (Wide & a, const Wide& b) { a = a op b; }
 TDLAB_OPERATOR(+)
 TDLAB_OPERATOR(-)
@@ -92,9 +101,7 @@ TDLAB_OPERATOR(*)
 TDLAB_OPERATOR(/)
 #undef TDLAB_OPERATOR
 
-TDLAB_INLINE Wide operator-(const Wide& a) {
-  return Wide::from([&](int i) TDLAB_LAMBDA { return -a.part[i]; });
-}
+TDLAB_INLINE Wide operator-(const Wide& a) { TDLAB_RETURN_PARTS(-a.part[i]); }
 
 TDLAB_INLINE double mul_add(double a, double b, double c) {
 #if defined(__FMA__) || defined(__aarch64__)
@@ -117,33 +124,28 @@ TDLAB_INLINE Doubles mul_add(Doubles a, Doubles b, Doubles c) {
 }
 
 TDLAB_INLINE Wide mul_add(const Wide& a, const Wide& b, const Wide& c) {
-  return Wide::from([&](int i) TDLAB_LAMBDA { return mul_add(a.part[i], b.part[i], c.part[i]); });
+  TDLAB_RETURN_PARTS(mul_add(a.part[i], b.part[i], c.part[i]));
 }
 
 TDLAB_INLINE double max(double a, double b) { return a > b ? a : b; }
 TDLAB_INLINE Wide max(const Wide& a, const Wide& b) {
-  return Wide::from([&](int i)
-                        TDLAB_LAMBDA { return a.part[i] > b.part[i] ? a.part[i] : b.part[i]; });
+  TDLAB_RETURN_PARTS(a.part[i] > b.part[i] ? a.part[i] : b.part[i]);
 }
 
 TDLAB_INLINE double abs(double a) { return __builtin_fabs(a); }
-TDLAB_INLINE Wide abs(const Wide& a) {
-  return Wide::from([&](int i) TDLAB_LAMBDA { return Doubles(Words(a.part[i]) << 1 >> 1); });
-}
+TDLAB_INLINE Wide abs(const Wide& a) { TDLAB_RETURN_PARTS(Doubles(Words(a.part[i]) << 1 >> 1)); }
 
 TDLAB_INLINE double sqrt(double a) { return __builtin_sqrt(a); }
-TDLAB_INLINE Wide sqrt(Wide a) {
-  TDLAB_UNROLL for (Doubles& part : a.part) {
+TDLAB_INLINE Doubles sqrt(Doubles a) {
 #if defined(__AVX512F__)
-    part = _mm512_maskz_sqrt_pd(0xFF, part);
+  return _mm512_maskz_sqrt_pd(0xFF, a);
 #elif defined(__AVX2__)
-    part = _mm256_sqrt_pd(part);
+  return _mm256_sqrt_pd(a);
 #else
-    part = Doubles{sqrt(part[0]), sqrt(part[1])};
+  return Doubles{sqrt(a[0]), sqrt(a[1])};
 #endif
-  }
-  return a;
 }
+TDLAB_INLINE Wide sqrt(const Wide& a) { TDLAB_RETURN_PARTS(sqrt(a.part[i])); }
 
 // Whether a > b in some lane. A diverged lane holds NaN, so it never asks for extra work.
 TDLAB_INLINE bool exceeds(double a, double b) { return a > b; }
@@ -152,7 +154,7 @@ TDLAB_INLINE bool exceeds(const Wide& a, const Wide& b) {
   return _mm512_cmp_pd_mask(a.part[0], b.part[0], _CMP_GT_OQ);
 #else
   auto found = a.part[0] > b.part[0];
-  TDLAB_UNROLL for (int i = 1; i < kParts; ++i) found |= a.part[i] > b.part[i];
+  TDLAB_EACH_PART(if (i) found |= a.part[i] > b.part[i]);
 #if defined(__AVX2__)
   return _mm256_movemask_pd(Doubles(found));
 #else
@@ -166,14 +168,13 @@ TDLAB_INLINE double if_exceeds(double a, double b, double yes, double no) {
   return a > b ? yes : no;
 }
 TDLAB_INLINE Wide if_exceeds(const Wide& a, const Wide& b, const Wide& yes, const Wide& no) {
-  return Wide::from([&](int i)
-                        TDLAB_LAMBDA { return a.part[i] > b.part[i] ? yes.part[i] : no.part[i]; });
+  TDLAB_RETURN_PARTS(a.part[i] > b.part[i] ? yes.part[i] : no.part[i]);
 }
 
 // The sum of the lanes. If only the first `used` can be non-zero, fewer rounds do.
 TDLAB_INLINE double sum(const Wide& a, [[maybe_unused]] i64 used = kLanes) {
   Doubles x = a.part[0];
-  TDLAB_UNROLL for (int i = 1; i < kParts; ++i) x += a.part[i];
+  TDLAB_EACH_PART(if (i) x += a.part[i]);
 #if defined(__AVX512F__)
   auto four = __builtin_shufflevector(x, x, 0, 1, 2, 3);
   if (used > 4) four += __builtin_shufflevector(x, x, 4, 5, 6, 7);
