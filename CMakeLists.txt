@@ -21,6 +21,8 @@ if(SKBUILD)
   # NO_EXTRAS turns LTO off, which could move AVX-512 code onto the baseline path.
   file(GLOB bindings CONFIGURE_DEPENDS src/*.cpp)
   pybind11_add_module(_core NO_EXTRAS ${bindings})
+  # Each file would spend most of its time on pybind11's headers.
+  set_target_properties(_core PROPERTIES UNITY_BUILD ON)
   target_link_libraries(_core PRIVATE tdlab_core)
   install(TARGETS _core DESTINATION tdlab)
 endif()

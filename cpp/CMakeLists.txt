@@ -19,6 +19,11 @@ if(TDLAB_CAN_TUNE)
   list(APPEND flags_avx2 ${tuning})
 endif()
 
+# Passes that take a sixth of the build's time, and gain the kernels nothing.
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+  set(quicker_build -fno-tree-vrp -fno-tree-pre -fno-gcse -fno-schedule-insns2 -fno-thread-jumps)
+endif()
+
 # Each file in rules/ defines kernel_<its name>.
 file(GLOB rules CONFIGURE_DEPENDS rules/*.cpp)
 list(TRANSFORM rules REPLACE ".*/(.*)\\.cpp" "X(\\1)" OUTPUT_VARIABLE rule_list)
@@ -40,7 +45,7 @@ foreach(isa IN LISTS TDLAB_TARGETS)
   # With contraction on, two instantiations of one rule could round differently. The kernels are
   # vectorised by hand, and the auto-vectoriser only turns their lookups into slow gathers.
   target_compile_options(kernels_${isa} PRIVATE ${flags_${isa}} -ffp-contract=off -fno-math-errno
-                         -fno-exceptions -fno-tree-vectorize -fno-tree-slp-vectorize)
+                         -fno-exceptions -fno-tree-vectorize -fno-tree-slp-vectorize ${quicker_build})
   target_sources(tdlab_core PRIVATE $<TARGET_OBJECTS:kernels_${isa}>)
   target_compile_definitions(tdlab_core PRIVATE TDLAB_HAS_${isa})
 endforeach()

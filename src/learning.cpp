@@ -38,7 +38,7 @@ py::capsule rule_from_address(std::uintptr_t learn, i64 version) {
 
 OwnedMachine new_machine(const std::string& rule, py::object source, py::object features,
                          std::array<Schedule, 2> schedules, Sizes sizes, i64 warmup, bool lanes,
-                         bool traced, bool summed, bool taped, i64 n_time_averages,
+                         bool traced, bool one_trace, bool summed, bool taped, i64 n_time_averages,
                          py::object whitened, py::object axes, py::object plugin,
                          Array<double> behavior) {
   const auto& drawn = source.cast<const OwnedSource&>();
@@ -53,8 +53,10 @@ OwnedMachine new_machine(const std::string& rule, py::object source, py::object 
               .warmup = warmup,
               .lanes = lanes,
               .traced = traced,
+              .one_trace = one_trace,
               .summed = summed,
               .taped = taped,
+              .overlaps = nullptr,
               .whitening = {},
               .plugin = open_plugin(plugin),
               .behavior = behavior.data(),
@@ -184,8 +186,8 @@ void bind_machine(py::module_& module) {
   using Self = const OwnedMachine&;
   py::class_<OwnedMachine>(module, "Machine")
       .def(py::init(&new_machine), py::kw_only(), "rule"_a, "source"_a, "features"_a, "schedules"_a,
-           "sizes"_a, "warmup"_a, "lanes"_a, "traced"_a, "summed"_a, "taped"_a, "n_time_averages"_a,
-           "whitened"_a, "axes"_a, "plugin"_a, "behavior"_a)
+           "sizes"_a, "warmup"_a, "lanes"_a, "traced"_a, "one_trace"_a, "summed"_a, "taped"_a,
+           "n_time_averages"_a, "whitened"_a, "axes"_a, "plugin"_a, "behavior"_a)
       .def_property_readonly("record_size", [](Self self) { return self.value.layout.size; })
       .def_property_readonly("scratch_size",
                              [](Self self) { return self.value.layout.scratch_size; })

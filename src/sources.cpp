@@ -38,8 +38,9 @@ u32 outcome_of_id(const OwnedSource* source, u32 id) {
 }
 
 Array<i64> draw_states(const OwnedSource& source, u64 seed, i64 first_run, i64 runs, i64 steps) {
-  const Slot* slots = source.model.moves.slots;
-  const auto pick = [slots](u32 id) { return baseline::state_left(slots, id); };
+  const auto pick = [moves = source.model.moves](u32 id) {
+    return moves.rows ? baseline::state_left(moves.slots, id) : id >> moves.shift;
+  };
   return draw(source, seed, first_run, runs, steps, pick);
 }
 

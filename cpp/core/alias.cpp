@@ -10,6 +10,7 @@ namespace tdlab {
 namespace {
 
 constexpr u64 kWhole = u64(1) << 63;
+constexpr u64 kMostAbbreviated = 128 << 20;  // bytes; a quarter of more would fit no cache either
 
 u32 log_width_for(i64 count) { return std::bit_width(u64(count - 1)); }
 
@@ -99,6 +100,18 @@ AliasTable::AliasTable(const Rows& rows, i64 n_states) : n_states_(n_states) {
       }
     }
     for (const u32 column : heavy) fill(column, 0, column);
+  }
+  const u64 bytes = n_slots * sizeof(Slot);
+  if (bytes > kCacheBytes && bytes <= kMostAbbreviated && rows.offsets.size() > 2) abbreviate();
+}
+
+void AliasTable::abbreviate() {
+  state_bits_ = std::bit_width(u64(n_states_));
+  brief_ = Buffer<u64>(slots_.size());
+  for (std::size_t i = 0; i < slots_.size(); ++i) {
+    const auto& sides = slots_[i].sides;
+    const u64 top = u64(sides[0].tag) << 32 >> 2 * state_bits_;
+    brief_[i] = (top << state_bits_ | sides[1].next) << state_bits_ | sides[0].next;
   }
 }
 

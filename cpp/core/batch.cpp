@@ -19,6 +19,16 @@ i64 settling_period(const Machine& machine) {
   return std::bit_ceil(u64(1 + (call + passes * numbers) / machine.kernel.cost));
 }
 
+// With few features a dot product costs less than looking its result up. With very many products
+// a short run would wait for them.
+bool carrying_pays(const Setup& setup) {
+  constexpr i64 kMostWork = 1 << 23;  // multiply-adds; about a millisecond
+  const i64 n = setup.features.n_columns;
+  const bool can = setup.features.storage == Storage::dense && setup.model.source == Source::walk &&
+                   !setup.lanes && !setup.traced;
+  return can && n > 2 * kLanes && n * (setup.model.n_ids / 2) <= kMostWork;
+}
+
 void add_field(Layout& layout, const char* name, Role role, char type, i64 offset, i64 count,
                i64 bound = 0, bool wide = false) {
   layout.fields[layout.n_fields++] = {name, role, type, wide, offset, count, bound, count};
@@ -45,11 +55,14 @@ i64 Machine::next_settling(i64 steps) const {
   return steps + std::clamp<i64>(std::bit_floor(u64(std::max<i64>(steps, 0))), least, period);
 }
 
-Machine make_machine(const Target& target, const char* rule, const Setup& setup,
-                     i64 n_time_averages) {
+Machine make_machine(const Target& target, const char* rule, Setup setup, i64 n_time_averages) {
   require(setup.features.n_rows == setup.model.n_states && setup.features.n_columns > 0,
           "the features need one row per state");
-  Machine machine{setup, target.kernel(rule, setup), {}, 0};
+  const auto overlaps =
+      std::make_shared<Buffer<double>>(carrying_pays(setup) * setup.model.n_ids / 2);
+  setup.overlaps = overlaps->size() ? overlaps->data() : nullptr;
+  Machine machine{setup, target.kernel(rule, setup), {}, 0, overlaps};
+  if (machine.kernel.carries) target.overlaps(setup.model, setup.features, overlaps->data());
   require(machine.kernel.advance, "there is no such rule on this layout");
   require(machine.kernel.observe || setup.warmup == 0, "this rule has no warm-up");
   Layout& layout = machine.layout;

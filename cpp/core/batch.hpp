@@ -2,10 +2,12 @@
 #pragma once
 
 #include <algorithm>
+#include <memory>
 #include <span>
 #include <string_view>
 #include <vector>
 
+#include "core/buffer.hpp"
 #include "kernels/interface.hpp"
 
 namespace tdlab {
@@ -43,6 +45,7 @@ struct Machine {
   Kernel kernel;
   Layout layout;
   i64 period;  // a kernel that lags is settled at least this often; 0 for the others
+  std::shared_ptr<Buffer<double>> overlaps;
 
   int lanes() const { return setup.lanes ? kLanes : 1; }
   bool shares_weights() const { return kernel.in_place && !setup.lanes; }  // with the caller
@@ -52,8 +55,7 @@ struct Machine {
   i64 next_settling(i64 steps) const;
 };
 
-Machine make_machine(const Target& target, const char* rule, const Setup& setup,
-                     i64 n_time_averages);
+Machine make_machine(const Target& target, const char* rule, Setup setup, i64 n_time_averages);
 
 struct Batch : Machine {
   i64 n_settings = 0, first_run = 0, n_runs = 0;

@@ -16,7 +16,7 @@ class Buffer {
   Buffer() = default;
   explicit Buffer(std::size_t size) : size_(size) {
     const std::size_t bytes = size * sizeof(T);
-    const std::uintptr_t alignment = bytes >= 4 * kHugePage ? kHugePage : 64;
+    const std::uintptr_t alignment = bytes >= 2 * kHugePage ? kHugePage : 64;
     block_.reset(std::calloc(bytes + alignment, 1));
     if (!block_) throw std::bad_alloc();
     const auto address = reinterpret_cast<std::uintptr_t>(block_.get());

@@ -90,6 +90,7 @@ class Group {
       i64 n = model_.far ? kFarBlock : kBlock;
       for (int r = 0; r < count_; ++r) {
         settle_if_due(r);
+        if (a_tail_begins(r)) settle(r);
         n = std::min({n, members_[r].settles_at - steps(r), steps_to_tail(r)});
         if (!plan_.by_episode) n = std::min(n, horizon_ - steps(r));
       }
@@ -151,21 +152,32 @@ class Group {
   void settle_if_due(int r) {
     Member& member = members_[r];
     if (steps(r) < member.settles_at) return;
-    batch_.kernel.settle(setup_, cursors_[r]);
-    batch_.kernel.start(setup_, cursors_[r]);
+    settle(r);
     member.settles_at = batch_.next_settling(steps(r));
     if (plan_.by_episode || member.settles_at >= horizon_) {
       store_state(batch_, member.unit, cursors_[r].position);
     }
   }
 
-  // A kernel looks only once in each call at whether a lane's average has begun.
+  void settle(int r) {
+    batch_.kernel.settle(setup_, cursors_[r]);
+    batch_.kernel.start(setup_, cursors_[r]);
+  }
+
+  // The step at which each lane's average begins.
+  std::span<const double> tails(int r) const {
+    if (!average_from_) return {};
+    return {address_of(*average_from_, cursors_[r].position), std::size_t(batch_.lanes())};
+  }
+
+  bool a_tail_begins(int r) const {
+    return steps(r) > 0 && std::ranges::count(tails(r), double(steps(r))) > 0;
+  }
+
   i64 steps_to_tail(int r) const {
     double nearest = kBlock;
-    for (int lane = 0; average_from_ && lane < batch_.lanes(); ++lane) {
-      const double ahead =
-          address_of(*average_from_, cursors_[r].position)[lane] - double(steps(r));
-      if (ahead >= 1) nearest = std::min(nearest, ahead);
+    for (const double first : tails(r)) {
+      if (first > double(steps(r))) nearest = std::min(nearest, first - double(steps(r)));
     }
     return i64(nearest);
   }
@@ -216,7 +228,8 @@ class Group {
   void advance(int first, int count, i64 n) {
     const int end = first + count;
     for (int r = first; r < end && is_scheduled(); ++r) set_decays(r, r == first, n);
-    const int together = setup_.taped ? batch_.kernel.together : count;
+    const int together =
+        setup_.taped || batch_.kernel.together == 1 ? batch_.kernel.together : count;
     for (int r = first; r < end; r += together) step(r, std::min(together, end - r), n);
     for (int r = first; r < end; ++r) {
       cursors_[r].items += n;

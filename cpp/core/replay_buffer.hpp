@@ -3,7 +3,7 @@
 
 #include "core/buffer.hpp"
 #include "core/require.hpp"
-#include "kernels/sampling/ring.hpp"
+#include "kernels/replay/ring.hpp"
 
 namespace tdlab {
 

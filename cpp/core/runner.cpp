@@ -35,11 +35,15 @@ std::vector<Job> make_jobs(std::span<const Batch> batches, int threads) {
   std::vector<Job> jobs;
   for (const Batch& batch : batches) {
     const i64 largest = largest_group(batch);
-    const i64 rounds = (batch.n_units() + largest * threads - 1) / (largest * threads);
-    for (i64 groups = std::min(rounds * threads, batch.n_units()), first = 0; groups > 0;
-         --groups) {
-      jobs.push_back({&batch, first, int((batch.n_units() - first) / groups)});
-      first += jobs.back().count;
+    // Whole sets of those that a kernel interleaves, if there are enough for the threads.
+    const i64 together = std::min<i64>(batch.kernel.together, largest);
+    const i64 grain = batch.n_units() >= 4 * together * threads || threads == 1 ? together : 1;
+    const i64 grains = (batch.n_units() + grain - 1) / grain;
+    const i64 rounds = (grains * grain + largest * threads - 1) / (largest * threads);
+    for (i64 groups = std::min(rounds * threads, grains), first = 0; groups > 0; --groups) {
+      const i64 size = (grains - first / grain) / groups * grain;
+      jobs.push_back({&batch, first, int(std::min(size, batch.n_units() - first))});
+      first += size;
     }
   }
   std::stable_sort(jobs.begin(), jobs.end(),

@@ -15,7 +15,7 @@ void sample(const Target& target, const Model& model, u64 seed, i64 first_run, i
   for (i64 first = 0; first < runs; first += kMaxGroup) {
     const int count = int(std::min<i64>(kMaxGroup, runs - first));
     Position positions[kMaxGroup];
-    Cursor cursors[kMaxGroup];
+    Cursor cursors[kMaxGroup] = {};
     for (int r = 0; r < count; ++r) {
       positions[r].time = 0;
       target.begin(model, seed, first_run + first + r, positions[r]);

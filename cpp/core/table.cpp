@@ -8,8 +8,6 @@
 namespace tdlab {
 namespace {
 
-constexpr u64 kCacheBytes = 4 << 20;
-
 bool constant(auto column) {
   return std::all_of(column.begin(), column.end(), [&](auto x) { return x == column[0]; });
 }

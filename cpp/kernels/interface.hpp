@@ -46,6 +46,10 @@ struct Alias {
   const u32* fine;       // each threshold's low half, read only when the high halves tie
   const RowPlace* rows;  // null when all rows are alike: row s then starts at id s << shift
   u32 shift, mask;
+  // A slot in eight bytes, so that more of a far table stays in the cache: from the low end, both
+  // next states in `state_bits` each, and then the top of the threshold. Null for other tables.
+  const u64* brief;
+  u32 state_bits;
 };
 
 enum class Source { walk, walk_with_restarts, independent, log };
@@ -108,11 +112,13 @@ struct Setup {
   Matrix features;
   Schedule schedules[2];  // for alpha, and for a rule's second step size
   Sizes sizes;
-  i64 warmup;   // transitions that come before the first step
-  bool lanes;   // one setting per vector lane
-  bool traced;  // some lam is above zero
-  bool summed;  // projection or averaging is on, which share their bookkeeping
-  bool taped;   // every step's estimate is written out
+  i64 warmup;              // transitions that come before the first step
+  bool lanes;              // one setting per vector lane
+  bool traced;             // some lam is above zero
+  bool one_trace;          // the lanes of each pack have the same lam
+  bool summed;             // projection or averaging is on, which share their bookkeeping
+  bool taped;              // every step's estimate is written out
+  const double* overlaps;  // x . x' by rank, where carrying values pays; else null
   Whitening whitening;
   const tdlab_rule* plugin;
   const double* behavior;  // each outcome's action's probability, at [outcome * behavior_stride]
@@ -175,18 +181,22 @@ struct Estimate {
   double reward_rate[kLanes];
 };
 
+// Takes `count` learners through n transitions. Returns non-zero if the rule failed.
+using Advance = int (*)(const Setup&, const Cursor*, int count, i64 n);
+
 // One rule on one layout.
 struct Kernel {
   void (*describe)(const Setup&, Layout&);
   void (*start)(const Setup&, const Cursor&);   // derives the working fields from the named ones
   void (*settle)(const Setup&, const Cursor&);  // the reverse; null if those are always current
-  void (*observe)(const Setup&, const Cursor&, i64 n);            // the warm-up, before any update
-  int (*advance)(const Setup&, const Cursor*, int count, i64 n);  // non-zero if the rule failed
+  void (*observe)(const Setup&, const Cursor&, i64 n);  // the warm-up, before any update
+  Advance advance;
   Estimate (*estimate)(const Setup&, const Cursor&, double* space);
   double cost;           // roughly the multiply-adds in a step
   double estimate_cost;  // the same for an estimate, per feature
-  int together;          // how many units `advance` interleaves
+  int together;          // how many units are worth interleaving
   bool walks;            // draws its own transitions from random words
+  bool carries;          // reads the setup's overlaps
   bool in_place;         // the cursor's weights are the estimate
 };
 
@@ -197,6 +207,7 @@ struct Target {
   void (*begin)(const Model&, u64 seed, i64 run, Position&);
   void (*words)(Stream&, i64 time, i64 n, u32* out);
   void (*walk)(const Model&, const Cursor*, int count, i64 n);
+  void (*overlaps)(const Model&, const Matrix& features, double* by_rank);
   void (*decay)(const Schedule&, double* counts, i64 n);
   void (*score)(const Form&, const Tape&, double* scores);
   bool (*squared_norms)(const Tape&, i64 n_features, double limit, double* norms);

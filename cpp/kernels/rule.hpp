@@ -8,6 +8,9 @@
 // replaces `delta`. It may also have start(position), observe(id) for the warm-up, cost(setup),
 // reward_rate(), and a member `pace` that follows the second schedule.
 // Its file defines `Kernel kernel_<file name>(const Setup&)`, usually as `select<Rule>(setup)`.
+//
+// Every layout has one general loop. The special ones below give the same bits, faster; each costs
+// build time, so it is compiled only where it was measured to pay.
 #pragma once
 
 #include "kernels/learning/entry_points.hpp"
@@ -15,79 +18,22 @@
 namespace tdlab::TDLAB_TARGET {
 
 enum class When { never, asked, always };
+enum class Tuning { none, usual, hot };  // how many special loops a rule is worth
 
 struct Needs {
   When trace = When::never;  // asked: only if some lam is above zero
   When sum = When::asked;    // asked: only with a radius or averaging
   bool helper = false;
-  bool batched = false;  // a step holds enough independent work without other runs
-  bool hot = false;      // worth the compile time of every special case, also with a sum
+  bool moves_once = true;  // a step adds to the weights exactly once
+  bool batched = false;    // a step holds enough independent work without other runs
+  Tuning tuning = Tuning::usual;
 };
 
-template <class Real, class Rule, Kept kKept, class Layout, bool kPlain, int kTogether>
-Kernel on_layout(const Setup& setup) {
-  using Learner = TDLAB_TARGET::Learner<Real, Rule, Memory<Real, kKept, Layout>>;
-  Kernel kernel = kernel_of<Learner>(setup);
-  // A long step has few waits to fill, and needs the cache to itself.
-  if (kernel.cost > (Rule::kNeeds.batched ? 8 : 256)) {
-    kernel.advance = advance<Learner, kPlain>;
-    return kernel;
-  }
-  kernel.advance = advance<Learner, kPlain, kTogether>;
-  kernel.together = kTogether;
-  if constexpr (kPlain && !Rule::kNeeds.batched) {
-    constexpr bool cheap = kSame<typename Layout::Row, UnitRow> && !kKept.trace && !kKept.sum &&
-                           (Rule::kNeeds.hot || kSame<Real, double>);
-    const Model& model = setup.model;
-    kernel.walks = model.source == Source::walk && !model.moves.rows && !model.far && !setup.taped;
-    if (kernel.walks) kernel.advance = advance_walking<Learner, kTogether, cheap>;
-  }
-  return kernel;
-}
-
-// Tries the sizes whose weights fit in registers, smallest first.
-template <class Real, class Rule, Kept kKept, bool kPlain, int kCells, int... kLarger>
-Kernel on_dense(const Setup& setup) {
-  constexpr bool sweep = kSame<Real, Wide>;
-  if constexpr (kCells > 0) {
-    const i64 n = setup.features.n_columns, cells = sweep ? n : vectors_for(n);
-    if (cells > kCells) return on_dense<Real, Rule, kKept, kPlain, kLarger...>(setup);
-  }
-  // As many learners as the registers hold.
-  constexpr int singles = kCells == 1 && Rule::kNeeds.hot ? 8 : 4;
-  constexpr bool light = kCells ? kCells <= 8 : Rule::kNeeds.hot && !kKept.sum;
-  constexpr int packs = light ? 2 : 1;
-  constexpr int together = Rule::kNeeds.batched ? 1 : sweep ? packs : singles;
-  return on_layout<Real, Rule, kKept, DenseLayout<Real, kKept, kCells>, kPlain, together>(setup);
-}
-
-template <class Real, class Rule, Kept kKept, bool kPlain, class Row>
-Kernel on_sparse(const Setup& setup) {
-  using Layout =
-      std::conditional_t<kKept.trace, LazyLayout<Real, kKept, Row>, SparseLayout<Real, kKept, Row>>;
-  constexpr bool light = kSame<Real, double> && !kKept.trace && !Rule::kNeeds.batched;
-  constexpr int on_table = light ? 4 : 2, together = kSame<Row, UnitRow> ? on_table : 1;
-  return on_layout<Real, Rule, kKept, Layout, kPlain, together>(setup);
-}
-
-template <class Real, class Rule, Kept kKept, bool kPlain>
-Kernel on_features(const Setup& setup) {
-  const Storage storage = setup.features.storage;
-  if (storage == Storage::identity) return on_sparse<Real, Rule, kKept, kPlain, UnitRow>(setup);
-  if (storage == Storage::sparse) return on_sparse<Real, Rule, kKept, false, SparseRow>(setup);
-  constexpr bool held = kPlain && !Rule::kNeeds.batched && kNative > 2, sweep = kSame<Real, Wide>;
-  if constexpr (held && !sweep && Rule::kNeeds.hot) {
-    return on_dense<Real, Rule, kKept, kPlain, 1, 2, 3, 4, 0>(setup);
-  } else if constexpr (held && !sweep && !kKept.trace) {
-    return on_dense<Real, Rule, kKept, kPlain, 1, 2, 0>(setup);
-  } else if constexpr (held && sweep && Rule::kNeeds.hot && kNative == kLanes) {
-    return on_dense<Real, Rule, kKept, kPlain, 4, 8, 16, 0>(setup);
-  } else if constexpr (held && sweep && Rule::kNeeds.hot && !kKept.sum) {
-    return on_dense<Real, Rule, kKept, kPlain, 4, 6, 8, 0>(setup);
-  } else {
-    return on_dense<Real, Rule, kKept, kPlain, 0>(setup);
-  }
-}
+#if defined(__x86_64__) && !defined(__AVX2__)
+constexpr bool kTuned = false;  // few such CPUs are left
+#else
+constexpr bool kTuned = true;
+#endif
 
 // Calls use.operator()<flag>(), compiling only the cases that `kWhen` allows.
 template <When kWhen>
@@ -99,26 +45,148 @@ Kernel with_flag(bool asked, auto use) {
   }
 }
 
-// Whether nothing but the outcome varies from step to step, and a plain kernel can do the taping.
 inline bool is_plain(const Setup& setup) {
-  const bool dense = setup.features.storage == Storage::dense;
-  if (setup.taped && !always_tapes(setup.lanes, dense, setup.summed)) return false;
   return setup.model.plain && !setup.schedules[0].power && !setup.schedules[1].power;
 }
 
+template <class Real, class Row, Kept kKept>
+auto sparse_layout() {
+  using Bare =
+      std::conditional_t<kKept.trace, LazyLayout<Real, kKept, Row>, SparseLayout<Real, kKept, Row>>;
+  return std::conditional_t<kKept.sum, ScaledLayout<Real, Bare>, Bare>();
+}
+
+template <class Real, class Rule, Kept kKept>
+class Selector {
+ public:
+  static Kernel on_sparse(const Setup& setup) {
+    if (setup.features.storage == Storage::sparse) return general<Sparse<SparseRow>>(setup);
+    using Layout = Sparse<UnitRow>;
+    Kernel kernel = general<Layout>(setup);
+    constexpr int runs = kNeeds.batched ? 1 : kSweep || kKept.trace ? 2 : 4;
+    constexpr Loop plain{.plain = true, .tapes = false, .runs = runs, .unrolled = true};
+    constexpr Loop varied{.plain = false, .tapes = false, .runs = runs, .unrolled = true};
+    if constexpr (kHot && !kNeeds.batched && !kSweep) {
+      if (!setup.taped) kernel.advance = advance<LearnerOn<Layout>, varied, kGeneral<Layout>>;
+    }
+    if constexpr (kHot || (kUsual && !kKept.sum)) {
+      if (!is_plain(setup) || setup.taped) return kernel;
+      constexpr Advance learn = advance<LearnerOn<Layout>, plain, kGeneral<Layout>>;
+      kernel.advance = learn;
+      if constexpr (!kNeeds.batched) {
+        constexpr bool cheap = !kKept.trace && !kKept.sum && kHot;
+        const Model& model = setup.model;
+        kernel.walks = model.source == Source::walk && !model.moves.rows && !model.far;
+        if (kernel.walks) kernel.advance = advance_walking<LearnerOn<Layout>, learn, cheap>;
+      }
+    }
+    return kernel;
+  }
+
+  static Kernel on_dense(const Setup& setup) {
+    using Table = Memory<Real, kKept, Sparse<UnitRow>>;
+    constexpr bool reads =
+        requires(Rule rule, Table table, Transition<UnitRow> t) { rule.read(table, t); };
+    constexpr Dense usual{.moves_once = kNeeds.moves_once, .foresees = kNeeds.moves_once && !reads};
+    constexpr bool held = !kNeeds.batched && kNative > 2;
+    if constexpr (kTuned && usual.foresees && !kSweep && !kKept.trace) {
+      constexpr Dense carrying{.moves_once = true, .foresees = true, .carries = true};
+      if (setup.overlaps) return holding < carrying, held && kHot, 3, 4 > (setup);
+    }
+    if constexpr (kSweep && kHot && !kNeeds.batched) {
+      constexpr Dense shared{.moves_once = true, .foresees = true, .one_trace = kKept.trace};
+      if (kKept.trace && !setup.one_trace)
+        return holding < usual, held && !kKept.sum, kNative > (setup);
+      if constexpr (kNative == kLanes) {
+        return holding<shared, true, 4, 8, 16>(setup);
+      } else {
+        return holding < shared, held && !kKept.sum, 4, 6, 8 > (setup);
+      }
+    } else if constexpr (kKept.trace) {
+      return holding < usual, held && kHot, 1, 2, 4 > (setup);
+    } else {
+      return holding < usual, held && !kSweep && (kHot || kUsual), 1, 2 > (setup);
+    }
+  }
+
+ private:
+  static constexpr Needs kNeeds = Rule::kNeeds;
+  static constexpr bool kSweep = kSame<Real, Wide>;
+  static constexpr bool kHot = kTuned && kNeeds.tuning == Tuning::hot;
+  static constexpr bool kUsual = kTuned && kNeeds.tuning == Tuning::usual;
+  // A longer step has few waits to fill, and needs the cache to itself.
+  static constexpr double kDearestInterleaved = 512;
+
+  template <class Layout>
+  using LearnerOn = Learner<Real, Rule, Memory<Real, kKept, Layout>>;
+  template <class Row>
+  using Sparse = decltype(sparse_layout<Real, Row, kKept>());
+  template <class Layout>
+  static constexpr int kRuns = kNeeds.batched || kSame<typename Layout::Row, SparseRow> ? 1
+                               : kSweep                                                 ? 2
+                                                                                        : 4;
+  template <class Layout>
+  static constexpr Advance kGeneral = advance_generally<LearnerOn<Layout>, kRuns<Layout>>;
+
+  template <class Layout>
+  static Kernel general(const Setup& setup) {
+    Kernel kernel = kernel_of<LearnerOn<Layout>>(setup);
+    kernel.advance = kGeneral<Layout>;
+    kernel.together = kernel.cost > kDearestInterleaved ? 1 : kRuns<Layout>;
+    return kernel;
+  }
+
+  // Keeps the weights in registers, if that is wanted and they have one of these sizes.
+  template <Dense kDense, bool kWanted, int... kSizes>
+  static Kernel holding(const Setup& setup) {
+    using Layout = DenseLayout<Real, kKept, kDense, 0>;
+    Kernel kernel = general<Layout>(setup);
+    kernel.carries = kDense.carries;
+    if constexpr (kHot && !kSweep) {
+      constexpr Loop loop{
+          .plain = true, .tapes = false, .runs = kNeeds.batched ? 1 : 4, .unrolled = true};
+      if (is_plain(setup) && !setup.taped)
+        kernel.advance = advance<LearnerOn<Layout>, loop, kGeneral<Layout>>;
+    }
+    if constexpr (kWanted) (void)(hold<kDense, kSizes>(setup, kernel) || ...);
+    return kernel;
+  }
+
+  template <Dense kDense, int kCells>
+  static bool hold(const Setup& setup, Kernel& kernel) {
+    // In a sweep a tape costs nothing to ask for. Its cells, unlike a row's, can be padded.
+    constexpr Loop loop{.plain = true,
+                        .tapes = kSweep && !kKept.sum,
+                        .runs = kSweep ? (kCells <= 8 ? 2 : 1) : 4,
+                        .unrolled = true};
+    const i64 n = setup.features.n_columns;
+    const bool fits = kSweep ? n <= kCells : vectors_for(n) == kCells;
+    if (!fits || !is_plain(setup) || (setup.taped && !loop.tapes)) return false;
+    kernel.advance = advance<LearnerOn<DenseLayout<Real, kKept, kDense, kCells>>, loop,
+                             kGeneral<DenseLayout<Real, kKept, kDense, 0>>>;
+    return true;
+  }
+};
+
+// A kernel that can project and average also runs without either. That costs dense features
+// little, and spares half of their kernels.
 template <template <class> class Rule>
 Kernel select(const Setup& setup) {
-  static constexpr Needs needs = Rule<double>::kNeeds;
-  const bool plain = is_plain(setup);
+  using One = Rule<double>;
   return with_flag<When::asked>(setup.lanes, [&]<bool kSweep>() {
-    return with_flag<needs.trace>(setup.traced, [&]<bool kTraced>() {
-      return with_flag<needs.sum>(setup.summed, [&]<bool kSummed>() {
-        constexpr When specialized = (needs.hot || !kSummed) ? When::asked : When::never;
-        return with_flag<specialized>(plain, [&]<bool kPlain>() {
-          using Real = std::conditional_t<kSweep, Wide, double>;
-          constexpr Kept kept{kTraced, needs.helper, kSummed};
-          return on_features<Real, Rule<Real>, kept, kPlain>(setup);
+    return with_flag<One::kNeeds.trace>(setup.traced, [&]<bool kTraced>() {
+      using Real = std::conditional_t<kSweep, Wide, double>;
+      constexpr Needs needs = One::kNeeds;
+      constexpr bool lean = kTuned && kSweep && needs.tuning == Tuning::hot && !needs.batched;
+      if (setup.features.storage == Storage::dense) {
+        return with_flag<(lean ? When::asked : When::always)>(setup.summed, [&]<bool kSummed>() {
+          return Selector<Real, Rule<Real>, Kept{kTraced, One::kNeeds.helper, kSummed}>::on_dense(
+              setup);
         });
+      }
+      return with_flag<(kTuned ? needs.sum : When::always)>(setup.summed, [&]<bool kSummed>() {
+        return Selector<Real, Rule<Real>, Kept{kTraced, One::kNeeds.helper, kSummed}>::on_sparse(
+            setup);
       });
     });
   });

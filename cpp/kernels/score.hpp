@@ -20,7 +20,7 @@ TDLAB_INLINE Real with_square(const Form& form, const Real& total, const Real& w
 template <class Real>
 TDLAB_INLINE Real finished(const Form& form, const Real& total) {
   const Real value = form.root ? sqrt(total) : total;
-  return if_exceeds(Real(__builtin_inf()), value, value, Real(__builtin_inf()));  // never NaN
+  return if_exceeds(Real(kInfinity), value, value, Real(kInfinity));  // never NaN
 }
 
 template <class Real>

@@ -39,8 +39,23 @@ static void walk_any(const Model& model, const Cursor* cursors, int count, i64 n
   }
 }
 
+static void overlaps(const Model& model, const Matrix& features, double* by_rank) {
+  for (u64 rank = 0; rank < model.n_ids / 2; ++rank) {
+    const DenseRow x = DenseRow::of(features, state_left(model.moves.slots, id_of(rank)));
+    by_rank[rank] =
+        dot(x, DenseRow::of(features, next_state(model.moves.slots, id_of(rank))).values);
+  }
+}
+
 extern const Target target;
-constinit const Target target{
-    TDLAB_NAME(TDLAB_TARGET), find_kernel, begin, words, walk_any, decay, score, squared_norms};
+constinit const Target target{.name = TDLAB_NAME(TDLAB_TARGET),
+                              .kernel = find_kernel,
+                              .begin = begin,
+                              .words = words,
+                              .walk = walk_any,
+                              .overlaps = overlaps,
+                              .decay = decay,
+                              .score = score,
+                              .squared_norms = squared_norms};
 
 }  // namespace tdlab::TDLAB_TARGET

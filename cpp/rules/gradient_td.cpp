@@ -25,7 +25,7 @@ struct GradientTD {
   TDLAB_INLINE Seen read(const auto& memory, const auto& t) const {
     const Real expected_delta = memory.dot(h, t.x);
     const Real overlap = t.ratio * memory.helper_dot_next_trace(gamma * lam, expected_delta);
-    return {memory.error(t), expected_delta, overlap};
+    return {memory.error(t, t.discount), expected_delta, overlap};
   }
 
   TDLAB_INLINE void update(auto& memory, const auto& t, const Seen& seen, Real alpha, const auto&) {

@@ -5,10 +5,10 @@
 namespace tdlab::TDLAB_TARGET {
 
 template <class RowType>
-struct Statistics {
+struct Statistics : Idle {
   using Row = RowType;
-  static constexpr bool kInPlace = false, kLags = false, kSummed = false;
-  Matrix features, axes;  // with axes, A and b are those of the whitened features
+  static constexpr bool kSolves = true;  // the weights are not the estimate
+  Matrix features, axes;                 // with axes, A and b are those of the whitened features
   double *initial, *a_columns, *b, *trace, ridge;
   double *workspace, *units, *residual, *change;
   i64 n, stride;
@@ -31,11 +31,8 @@ struct Statistics {
   }
 
   Row row(u64 state) const { return Row::of(features, state); }
-  double error(const Transition<Row>&) const { return 0; }
-  void start() {}
+  double error(const Transition<Row>&, double) const { return 0; }
   void prefetch(u32) const {}
-  void begin_step() {}
-  void end_step() {}
 
   // A += z (x - discount x')', b += reward z, where z = gain * direction.
   TDLAB_INLINE void add(const Transition<Row>& t, double gain, const auto& direction) {
@@ -97,8 +94,12 @@ Kernel kernel_lstd(const Setup& setup) {
     return with_rows(Statistics<UnitRow>::features_of(setup), [&]<class Row>() {
       using Learner = TDLAB_TARGET::Learner<double, LSTD<kTraced>, Statistics<Row>>;
       Kernel kernel = kernel_of<Learner>(setup);
-      kernel.advance = advance<Learner, false>;
-      if (is_plain(setup)) kernel.advance = advance<Learner, true>;
+      kernel.advance = advance_generally<Learner, 1>;
+      if (is_plain(setup) && !setup.taped) {
+        kernel.advance =
+            advance<Learner, Loop{.plain = true, .tapes = false, .runs = 1, .unrolled = true},
+                    nullptr>;
+      }
       kernel.estimate_cost = 10.0 * double(setup.features.n_columns * setup.features.n_columns);
       return kernel;
     });

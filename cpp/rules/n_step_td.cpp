@@ -5,7 +5,7 @@ namespace tdlab::TDLAB_TARGET {
 
 template <class Real>
 struct NStepTD {
-  static constexpr Needs kNeeds{};
+  static constexpr Needs kNeeds{.moves_once = false};
   u32* history;  // transition t is at t mod n, and again n later so that no window wraps
   u32 n, head, n_pending;
 

@@ -4,8 +4,7 @@
 
 namespace tdlab::TDLAB_TARGET {
 
-struct PluginMemory {
-  static constexpr bool kInPlace = true, kLags = false;
+struct PluginMemory : Idle {
   double* weights;
   i64 n;
 
@@ -13,7 +12,6 @@ struct PluginMemory {
     n = setup.features.n_columns;
     field.weights(weights);
   }
-  void start() {}
   void write_estimate(double, double* space) const {
     for (i64 i = 0; i < n; i += kLanes) Wide::at(weights + i).put(space + i);
   }

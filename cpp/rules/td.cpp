@@ -5,7 +5,7 @@ namespace tdlab::TDLAB_TARGET {
 
 template <class Real>
 struct TD {
-  static constexpr Needs kNeeds{.trace = When::asked, .hot = true};
+  static constexpr Needs kNeeds{.trace = When::asked, .tuning = Tuning::hot};
   Real lam;
   double gamma;  // the previous transition's
 

@@ -117,6 +117,7 @@ class Machine:
         warmup: int,
         lanes: bool,
         traced: bool,
+        one_trace: bool,
         summed: bool,
         taped: bool,
         n_time_averages: int,

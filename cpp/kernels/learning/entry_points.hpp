@@ -1,7 +1,7 @@
 // Wraps a learner type in the plain functions that the runner calls.
 #pragma once
 
-#include "kernels/learning/learner.hpp"
+#include "kernels/learning/loops.hpp"
 
 namespace tdlab::TDLAB_TARGET {
 
@@ -20,14 +20,15 @@ template <class Learner>
 Kernel kernel_of(const Setup& setup) {
   using Rule = decltype(Learner::rule);
   using Memory = decltype(Learner::memory);
+  constexpr bool in_place = !Memory::kLags && !requires { Memory::kSolves; };
   Kernel kernel{};
   kernel.describe = [](const Setup& setup, Layout& layout) {
     Learner{}.template transfer<Pass::describe>(setup, {}, &layout);
   };
   kernel.start = [](const Setup& setup, const Cursor& cursor) {
     change<Learner>(setup, cursor, [&](Learner& learner) {
-      learner.memory.start();
       const Position& position = *cursor.position;
+      learner.memory.start(position);
       if constexpr (requires { learner.rule.start(position); }) learner.rule.start(position);
     });
   };
@@ -46,8 +47,8 @@ Kernel kernel_of(const Setup& setup) {
   kernel.estimate = [](const Setup& setup, const Cursor& cursor, [[maybe_unused]] double* space) {
     Learner learner;
     learner.template transfer<Pass::load>(setup, cursor);
-    Estimate estimate{Memory::kInPlace ? cursor.weights : space, {}};
-    if constexpr (!Memory::kInPlace) {
+    Estimate estimate{in_place ? cursor.weights : space, {}};
+    if constexpr (!in_place) {
       learner.memory.write_estimate(double(cursor.position->time - setup.warmup), space);
     }
     learner.write_rate(estimate.reward_rate);
@@ -61,23 +62,33 @@ Kernel kernel_of(const Setup& setup) {
   if constexpr (requires { Rule::cost(setup); }) kernel.cost *= Rule::cost(setup);
   kernel.estimate_cost = 1;
   kernel.together = 1;
-  kernel.in_place = Memory::kInPlace;
+  kernel.in_place = in_place;
   return kernel;
 }
 
-// Takes kTogether learners at a time, then halves that for the rest.
-template <class Learner, bool kPlain, int kTogether = 1>
-int advance(const Setup& setup, const Cursor* cursors, int count, i64 n) {
-  for (; count >= kTogether; cursors += kTogether, count -= kTogether) {
-    learn<Learner, kPlain, kTogether>(setup, cursors, n);
+template <class Learner, int kRuns>
+int advance_generally(const Setup& setup, const Cursor* cursors, int count, i64 n) {
+  constexpr Loop loop{.plain = false, .tapes = true, .runs = kRuns, .unrolled = kRuns == 1};
+  for (int first = 0; first < count; first += kRuns) {
+    learn<Learner, loop>(setup, cursors + first, int(lesser(count - first, kRuns)), n);
   }
-  if constexpr (kTogether > 1) advance<Learner, kPlain, kTogether / 2>(setup, cursors, count, n);
+  return 0;
+}
+
+// An unrolled loop takes its own number of learners, or a lone one. kRest takes what is left.
+template <class Learner, Loop kLoop, Advance kRest>
+int advance(const Setup& setup, const Cursor* cursors, int count, i64 n) {
+  for (; count >= kLoop.runs; cursors += kLoop.runs, count -= kLoop.runs) {
+    learn<Learner, kLoop>(setup, cursors, kLoop.runs, n);
+  }
+  if (count == 1) learn<Learner, Loop{kLoop.plain, kLoop.tapes, 1, true}>(setup, cursors, 1, n);
+  if constexpr (kLoop.runs > 2) return count > 1 ? kRest(setup, cursors, count, n) : 0;
   return 0;
 }
 
 // Draws and learns in one loop: for any number of runs if the step is as cheap as a draw, and else
 // for a lone run, whose two chains of waits then overlap.
-template <class Learner, int kTogether, bool kCheap>
+template <class Learner, Advance kLearn, bool kCheap>
 int advance_walking(const Setup& setup, const Cursor* cursors, int count, i64 n) {
   if constexpr (kCheap) {
     in_eights(count, [&]<int kCount>(int first) {
@@ -87,7 +98,7 @@ int advance_walking(const Setup& setup, const Cursor* cursors, int count, i64 n)
     walk_and_learn<Learner, 1>(setup, cursors, n);
   } else {
     target.walk(setup.model, cursors, count, n);
-    advance<Learner, true, kTogether>(setup, cursors, count, n);
+    kLearn(setup, cursors, count, n);
   }
   return 0;
 }

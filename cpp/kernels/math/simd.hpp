@@ -60,6 +60,20 @@ TDLAB_INLINE T opaque(T x) {
   return x;
 }
 
+template <int kCount>
+constexpr std::make_integer_sequence<int, kCount> kTimes;
+
+// With kTimes<n>, unrolled early enough for arrays to dissolve into registers.
+template <int... i>
+TDLAB_INLINE void repeat(std::integer_sequence<int, i...>, auto&& visit) {
+  (visit(i), ...);
+}
+TDLAB_INLINE void repeat(int count, auto&& visit) {
+  _Pragma("GCC unroll 1") for (int i = 0; i < count; ++i) visit(i);
+}
+
+constexpr double kInfinity = __builtin_inf();
+
 TDLAB_INLINE constexpr i64 vectors_for(i64 n) { return (n + kLanes - 1) / kLanes; }
 TDLAB_INLINE constexpr i64 lesser(i64 a, i64 b) { return a < b ? a : b; }
 TDLAB_INLINE constexpr i64 greater(i64 a, i64 b) { return a > b ? a : b; }
@@ -81,6 +95,12 @@ struct Wide {
   Doubles part[kParts];
 
   Wide() = default;
+  // Part by part, or GCC copies through the stack.
+  TDLAB_INLINE Wide(const Wide& other) { TDLAB_EACH_PART(part[i] = other.part[i]); }
+  TDLAB_INLINE Wide& operator=(const Wide& other) {
+    TDLAB_EACH_PART(part[i] = other.part[i]);
+    return *this;
+  }
   TDLAB_INLINE Wide(double x) { TDLAB_EACH_PART(part[i] = x - Doubles{}); }
   TDLAB_INLINE static Wide at(const double* x) {
     TDLAB_RETURN_PARTS(*reinterpret_cast<const Unaligned*>(x + i * kNative));
@@ -126,6 +146,9 @@ TDLAB_INLINE Doubles mul_add(Doubles a, Doubles b, Doubles c) {
 TDLAB_INLINE Wide mul_add(const Wide& a, const Wide& b, const Wide& c) {
   TDLAB_RETURN_PARTS(mul_add(a.part[i], b.part[i], c.part[i]));
 }
+
+TDLAB_INLINE double first_lane(double a) { return a; }
+TDLAB_INLINE double first_lane(const Wide& a) { return a.part[0][0]; }
 
 TDLAB_INLINE double max(double a, double b) { return a > b ? a : b; }
 TDLAB_INLINE Wide max(const Wide& a, const Wide& b) {
@@ -188,6 +211,38 @@ TDLAB_INLINE double sum(const Wide& a, [[maybe_unused]] i64 used = kLanes) {
   return two[0] + two[1];
 }
 
+// A short native vector, for a few samples or actions side by side.
+constexpr int kFew = kNative > 2 ? 4 : 2;
+typedef double Few __attribute__((vector_size(8 * kFew)));
+
+TDLAB_INLINE Few few(auto make) {
+  return [&]<int... i>(std::integer_sequence<int, i...>)
+             TDLAB_LAMBDA { return Few{make(i)...}; }(kTimes<kFew>);
+}
+
+// Each one's sum of the lanes, for little more than the shuffles of one.
+TDLAB_INLINE Few sums(const Wide (&a)[kFew]) {
+#if defined(__AVX2__)
+  const auto folded = [](const Wide& x) TDLAB_LAMBDA {
+#if defined(__AVX512F__)
+    return __builtin_shufflevector(x.part[0], x.part[0], 0, 1, 2, 3) +
+           __builtin_shufflevector(x.part[0], x.part[0], 4, 5, 6, 7);
+#else
+    return x.part[0] + x.part[1];
+#endif
+  };
+  const auto paired = [](Few x, Few y) TDLAB_LAMBDA {
+    return __builtin_shufflevector(x, y, 0, 4, 2, 6) + __builtin_shufflevector(x, y, 1, 5, 3, 7);
+  };
+  const Few low = paired(folded(a[0]), folded(a[1]));
+  const Few high = paired(folded(a[2]), folded(a[3]));
+  return __builtin_shufflevector(low, high, 0, 1, 6, 7) +
+         __builtin_shufflevector(low, high, 2, 3, 4, 5);
+#else
+  return Few{sum(a[0]), sum(a[1])};
+#endif
+}
+
 // The 64-bit products of the lanes' low halves.
 TDLAB_INLINE Words low_product(Words a, Words b) {
 #if defined(__AVX512F__)
@@ -203,7 +258,7 @@ TDLAB_INLINE Words low_product(Words a, Words b) {
 TDLAB_INLINE Wide accumulate(i64 n, auto term) {
   Wide even = -0.0, odd = -0.0;  // adding -0 is the identity, so the compiler can drop it
   i64 i = 0;
-  _Pragma("GCC unroll 2") for (; i + 1 < n; i += 2) {
+  for (; i + 1 < n; i += 2) {
     even = term(i, even);
     odd = term(i + 1, odd);
   }

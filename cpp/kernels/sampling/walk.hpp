@@ -102,6 +102,29 @@ void walk_far(const Model model, const Cursor* cursors, int count, i64 n) {
   }
 }
 
+// Too few runs to hide the wait for a far slot: they follow the brief table, and only fetch it.
+template <bool kUniform>
+void walk_briefly(const Alias moves, const Cursor* cursors, int count, i64 n) {
+  const u32 bits = moves.state_bits;
+  for (i64 t = 0; t < n; ++t) {
+    for (const Cursor* cursor = cursors; cursor < cursors + count; ++cursor) {
+      u32& state = cursor->position->state;
+      const u32 word = cursor->items[t];
+      const u64 column = column_of<kUniform>(moves, state, word);
+      const u64 entry = moves.brief[column / 4];
+      const u64 limit = entry >> 2 * bits;
+      const u64 drawn = u64(word) << 32 >> 2 * bits;
+      const u64 side = limit < drawn;
+      Move taken{column + side, entry >> (bits & -side) & ((u64(1) << bits) - 1)};
+      if (__builtin_expect(limit == drawn, false))
+        taken = move<kUniform>(moves, state, word, *cursor, t);
+      if (cursor->weights) __builtin_prefetch(moves.slots + column / 4, 0, 0);
+      cursor->items[t] = u32(taken.id);
+      state = u32(taken.next);
+    }
+  }
+}
+
 // No draw waits for another, so one run at a time is quickest.
 template <bool kUniform>
 void draw_independently(const Model model, const Cursor cursor, i64 n) {
@@ -120,6 +143,9 @@ void walk(const Model& model, const Cursor* cursors, int count, i64 n) {
   if (model.source == Source::independent) {
     for (int r = 0; r < count; ++r) draw_independently<kUniform>(model, cursors[r], n);
     return;
+  }
+  if (model.source == Source::walk && model.moves.brief && count <= 4) {
+    return walk_briefly<kUniform>(model.moves, cursors, count, n);
   }
   if (model.source != Source::walk || (model.far && count > 8)) {
     return walk_far<kUniform>(model, cursors, count, n);

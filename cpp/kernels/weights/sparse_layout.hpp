@@ -19,15 +19,14 @@ class SparseLayout : public Vectors<Real, kKept> {
 
  public:
   using Row = RowType;
-  static constexpr bool kLazy = false;
 
-  TDLAB_INLINE void fields(auto& field, const Matrix& features) {
-    features_ = features;
-    const i64 n = features.n_columns;
-    Base::fields(field, n, n, vectors_for(n) * kLanes);
+  TDLAB_INLINE void fields(auto& field, const Setup& setup) {
+    features_ = setup.features;
+    const i64 n = features_.n_columns;
+    Base::fields(field, setup, n, vectors_for(n) * kLanes);
     if (kKept.sum) field.working(squared_norm_);
   }
-  TDLAB_INLINE void start() {
+  TDLAB_INLINE void start(const Position&) {
     if (kKept.sum) squared_norm_ = product(kWeights, kWeights);
   }
   TDLAB_INLINE void settle() {}
@@ -51,13 +50,19 @@ class SparseLayout : public Vectors<Real, kKept> {
     return mul_add(discount, dot(w, next), -dot(w, x));
   }
 
+  // delta = reward + discount w . x' - w . x
+  TDLAB_INLINE Real error(const auto& t, double discount) const {
+    return difference(t.x, discount, t.next) + t.reward;
+  }
+
   template <int... kIndex>
   TDLAB_INLINE void add(Row x, const Gain<kIndex, Real>... gain) {
     x.each([&](u64 i, double value)
                TDLAB_LAMBDA { (add_at<kIndex>(i, gain.amount * value), ...); });
   }
 
-  TDLAB_INLINE void copy_weights(Real* to) const {
+  TDLAB_INLINE void write_estimate(double, double* space) const {
+    Real* to = reinterpret_cast<Real*>(space);
     const Real* from = cells[kWeights];
     const i64 n = Base::n_cells;
     i64 i = 0;
@@ -67,22 +72,29 @@ class SparseLayout : public Vectors<Real, kKept> {
     for (; i < n; ++i) to[i] = from[i];
   }
 
-  TDLAB_INLINE bool may_exceed(const Real& norm) const {
-    return exceeds(squared_norm_, norm * norm);
-  }
   TDLAB_INLINE Real squared_norm() const { return squared_norm_; }
-  TDLAB_INLINE void bank(const Real& share) {
-    for (i64 i = 0; i < Base::n_cells; ++i) {
-      cells[kSum][i] = mul_add(share, cells[kWeights][i], cells[kSum][i]);
+
+  // sum += share * w, and then w *= factor.
+  TDLAB_INLINE void fold(const Real& share, const Real& factor) {
+    constexpr bool sweep = kSame<Real, Wide>;
+    double* weights = reinterpret_cast<double*>(cells[kWeights]);
+    double* totals = reinterpret_cast<double*>(cells[kSum]);
+    const i64 n = sweep ? Base::n_cells : vectors_for(Base::n_cells);
+    const Wide squares = accumulate(n, [&](i64 i, const Wide& sofar) TDLAB_LAMBDA {
+      const Wide before = Wide::at(weights + i * kLanes);
+      const Wide after = factor * before;
+      mul_add(share, before, Wide::at(totals + i * kLanes)).put(totals + i * kLanes);
+      after.put(weights + i * kLanes);
+      return mul_add(after, after, sofar);
+    });
+    if constexpr (sweep) {
+      squared_norm_ = squares;
+    } else {
+      squared_norm_ = sum(squares);
     }
   }
   TDLAB_INLINE void rescale(int index, const Real& factor) {
-    Real squares = 0.0;
-    for (i64 i = 0; i < Base::n_cells; ++i) {
-      const Real x = cells[index][i] = factor * cells[index][i];
-      squares = mul_add(x, x, squares);
-    }
-    if (index == kWeights) squared_norm_ = squares;
+    for (i64 i = 0; i < Base::n_cells; ++i) cells[index][i] *= factor;
   }
   TDLAB_INLINE Real cell(int index, i64 i) const { return cells[index][i]; }
 
@@ -95,7 +107,7 @@ class SparseLayout : public Vectors<Real, kKept> {
   }
 
   Matrix features_;
-  Real squared_norm_;  // kept up to date by each change, and recomputed by each rescaling
+  Real squared_norm_;  // kept up to date by each change, and recomputed now and then
 
  private:
   template <int kIndex>

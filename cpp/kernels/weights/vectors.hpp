@@ -23,9 +23,20 @@ struct Gain {
   Real amount;
 };
 
+// What the loops ask of a learner's memory, for those that have nothing to do.
+struct Idle {
+  static constexpr bool kLags = false;
+  static constexpr bool kForesees = false;
+
+  TDLAB_INLINE void start(const Position&) {}
+  TDLAB_INLINE void catch_up() {}  // makes the stored entries current
+  TDLAB_INLINE void begin_step() {}
+  TDLAB_INLINE void end_step() {}
+};
+
 // A Cell is one entry of a vector, or eight: eight settings' or eight features'.
 template <class Cell, Kept kKept>
-struct Vectors {
+struct Vectors : Idle {
   Cell* cells[4];
   i64 n_cells;
 
@@ -36,10 +47,11 @@ struct Vectors {
     if (kKept.helper) visit(kHelper);
   }
 
-  TDLAB_INLINE void fields(auto& field, i64 n_features, i64 count, i64 padded) {
+  TDLAB_INLINE void fields(auto& field, const Setup& setup, i64 count, i64 padded) {
+    const i64 n_features = setup.features.n_columns;
     n_cells = count;
     field.weights(cells[kWeights]);
-    if (kKept.sum) field.learned("weights_sum", cells[kSum], n_features, padded);
+    if (kKept.sum) field.learned("weights_sum", cells[kSum], n_features * setup.summed, padded);
     if (kKept.helper) field.learned("helper", cells[kHelper], n_features, padded);
     if (kKept.trace) field.learned("trace", cells[kTrace], n_features, padded);
   }

@@ -29,6 +29,7 @@ class Variant(NamedTuple):
     traced: bool
     summed: bool
     lanes: bool = False
+    one_trace: bool = False  # each pack's settings have the same lam
 
 
 class Batch(NamedTuple):
@@ -67,18 +68,40 @@ def _by_variant(
     return groups
 
 
-def _fresh(experiment: Experiment) -> Iterator[Batch]:
+def _lams(experiment: Experiment, settings: Array) -> Array:
     specs = experiment.specs
-    for (problem, variant), members in _by_variant(
-        experiment, range(experiment.n_settings)
-    ).items():
-        # Similar decays make the lazy trace's epochs long.
-        settings = np.array(sorted(members, key=lambda i: specs[i % len(specs)].target.lam))
-        n_packed = _n_packed(experiment, problem, len(settings))
-        if n_packed:
-            yield Batch(problem, variant._replace(lanes=True), settings[:n_packed])
-        if n_packed < len(settings):
-            yield Batch(problem, variant, settings[n_packed:])
+    return np.array([specs[i % len(specs)].target.lam for i in settings.tolist()])
+
+
+def _in_lanes(experiment: Experiment, problem: int, variant: Variant, settings: Array) -> Batch:
+    lams = _lams(experiment, settings)
+    leaders = np.repeat(lams[:: _core.LANES], _core.LANES)[: len(lams)]
+    variant = variant._replace(lanes=True, one_trace=bool((lams == leaders).all()))
+    return Batch(problem, variant, settings)
+
+
+def _by_trace(experiment: Experiment, problem: int, settings: Array) -> list[Array]:
+    """Sorted by lam, which makes the lazy trace's epochs long. With dense features, the whole packs
+    that can share one trace come apart from the rest.
+    """
+    lams = _lams(experiment, settings)
+    settings = settings[np.argsort(lams, kind="stable")]
+    counts = np.unique(lams, return_counts=True)[1]
+    if len(counts) == 1 or experiment.tasks[problem][0].basis.storage != "dense":
+        return [settings]
+    shares = np.concatenate([np.arange(count) < count - count % _core.LANES for count in counts])
+    return [part for part in (settings[shares], settings[~shares]) if len(part)]
+
+
+def _fresh(experiment: Experiment) -> Iterator[Batch]:
+    groups = _by_variant(experiment, range(experiment.n_settings))
+    for (problem, variant), members in groups.items():
+        for settings in _by_trace(experiment, problem, np.array(members)):
+            n_packed = _n_packed(experiment, problem, len(settings))
+            if n_packed:
+                yield _in_lanes(experiment, problem, variant, settings[:n_packed])
+            if n_packed < len(settings):
+                yield Batch(problem, variant, settings[n_packed:])
 
 
 def _n_packed(experiment: Experiment, problem: int, n_settings: int) -> int:
@@ -100,8 +123,9 @@ def _resumed(experiment: Experiment, state: State) -> Batch:
             "tdlab cannot carry on from; use the tdlab that saved it, or run it afresh"
         )
     problem, variant = key
-    lanes = _n_packed(experiment, problem, len(state.settings)) > 0
-    return Batch(problem, variant._replace(lanes=lanes), state.settings)
+    if _n_packed(experiment, problem, len(state.settings)):
+        return _in_lanes(experiment, problem, variant, state.settings)
+    return Batch(problem, variant, state.settings)
 
 
 def plan(experiment: Experiment, states: Sequence[State] | None) -> list[Batch]:

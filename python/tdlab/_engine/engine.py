@@ -52,6 +52,7 @@ class Engine:
             warmup=variant.warmup,
             lanes=variant.lanes,
             traced=variant.traced,
+            one_trace=variant.one_trace,
             summed=variant.summed,
             taped=self.taped,
             n_time_averages=self.n_time_averages,

@@ -22,12 +22,17 @@ TDLAB_INLINE constexpr i64 whole_draws(i64 n) {
 }
 
 // Fills whole_draws(n) places with exactly uniform slots below `size` (Lemire, 2019).
-inline void draw_slots(Stream& stream, u32 size, i64 n, u32* __restrict slots) {
+[[gnu::noinline]] inline void draw_slots(Stream& stream, u32 size, i64 n, u32* __restrict slots) {
   n = whole_draws(n);
   generate(stream, n / kWordsPerDraw, slots);
   typedef u32 Halves __attribute__((vector_size(sizeof(Words))));
   constexpr u64 kHigh = ~u64(0) << 32;
   const u32 biased = -size % size;
+  if (biased == 0 && size > 1) {  // a power of two: the product is a shift, and rejects nothing
+    const int shift = __builtin_clz(size) + 1;
+    for (i64 i = 0; i < n; i += 2 * kNative) store(slots + i, load<Halves>(slots + i) >> shift);
+    return;
+  }
   Halves rejected{};
   for (i64 i = 0; i < n; i += 2 * kNative) {
     const Words pairs = load<Words>(slots + i), sizes = Words{} + size;

@@ -1,0 +1,90 @@
+// Replay, in front of a one-step rule: a scheme chooses mini-batches of old transitions, the rule
+// reads each one's error at the old weights, and then all their updates are applied.
+//
+// A scheme has fields(field, setup), start(position), observe(id), largest_batch(setup),
+// cost(setup) and step(memory, outcomes, apply). The last calls apply(n, at, share) for each
+// mini-batch, where at(first, k) gives transition first + k, whose ratio includes its weight.
+#pragma once
+
+#include "kernels/rule.hpp"
+
+namespace tdlab::TDLAB_TARGET {
+
+// The first or second of two 32-bit numbers that were loaded as one.
+TDLAB_INLINE u64 half(u64 pair, int which) { return u32(pair >> 32 * (which % 2)); }
+
+template <class Real, class Rule, class Scheme>
+struct Replay {
+  static constexpr Needs kNeeds{.moves_once = false, .batched = true, .tuning = Scheme::kTuning};
+  Rule rule;
+  Scheme scheme;
+  u32* states;
+  Real* errors;
+
+  static double cost(const Setup& setup) { return Scheme::cost(setup); }
+
+  TDLAB_INLINE void fields(auto& field, const Setup& setup) {
+    rule.fields(field, setup);
+    scheme.fields(field, setup);
+    field.scratch(states, Scheme::largest_batch(setup));
+    field.scratch(errors, Scheme::largest_batch(setup));
+  }
+
+  void start(const Position& position) { scheme.start(position); }
+  TDLAB_INLINE void observe(u32 id) { scheme.observe(id); }
+  TDLAB_INLINE double read(const auto&, const auto&) const { return 0; }
+
+  TDLAB_INLINE void update(auto& memory, const auto& newest, double, Real alpha,
+                           const auto& outcomes) {
+    observe(newest.id);
+    scheme.step(memory, outcomes, [&](i64 n, auto at, double share) TDLAB_LAMBDA {
+      read_errors(memory, n, at);
+      add_updates(memory, n, alpha * share);
+    });
+  }
+
+ private:
+  // Loads and stores are the limit, so a few samples at a time share theirs.
+  static constexpr int kAtOnce = kNeeds.tuning == Tuning::hot ? kFew : 0;
+
+  TDLAB_INLINE void read_errors(const auto& memory, i64 n, auto at) {
+    decltype(at(0, 0)) some[kFew];
+    constexpr bool together = requires { memory.errors(some); };
+    i64 first = 0;
+    _Pragma("GCC unroll 2") for (; (kAtOnce || together) && first + kFew <= n; first += kFew) {
+      repeat(kTimes<kFew>, [&](int k) TDLAB_LAMBDA { some[k] = at(first, k); });
+      const auto error = [&](int k) TDLAB_LAMBDA { return read_by(rule, memory, some[k]); };
+      const auto ratio = [&](int k) TDLAB_LAMBDA { return some[k].ratio; };
+      if constexpr (together) {
+        store(errors + first, few(ratio) * memory.errors(some));
+      } else {
+        repeat(kTimes<kFew>, [&](int k) TDLAB_LAMBDA { errors[first + k] = ratio(k) * error(k); });
+      }
+      repeat(kTimes<kFew / 2>, [&](int k) TDLAB_LAMBDA {
+        store(states + first + 2 * k, some[2 * k].state | some[2 * k + 1].state << 32);
+      });
+    }
+    for (; first < n; ++first) {
+      const auto t = at(first, 0);
+      states[first] = u32(t.state);
+      errors[first] = t.ratio * read_by(rule, memory, t);
+    }
+  }
+
+  TDLAB_INLINE void add_updates(auto& memory, i64 n, const Real& step) {
+    if constexpr (requires { memory.add_rows(n, states, errors, step); }) {
+      memory.add_rows(n, states, errors, step);
+    } else {
+      i64 first = 0;
+      _Pragma("GCC unroll 2") for (; kAtOnce && first + kAtOnce <= n; first += kAtOnce) {
+        const u64 pairs[] = {load<u64>(states + first), load<u64>(states + first + kFew - 2)};
+        repeat(kTimes<kAtOnce>, [&](int k) TDLAB_LAMBDA {
+          memory.add(w, step * errors[first + k], memory.row(half(pairs[k / 2], k)));
+        });
+      }
+      for (; first < n; ++first) memory.add(w, step * errors[first], memory.row(states[first]));
+    }
+  }
+};
+
+}  // namespace tdlab::TDLAB_TARGET
