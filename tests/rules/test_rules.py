@@ -155,6 +155,21 @@ def test_random_numbers_are_keyed_by_seed_and_run_and_survive_a_resume(tmp_path)
     assert len({*other, *sums[:, 0]}) == 800
 
 
+@numba.njit
+def handed_back(weights, amount):
+    weights = weights + amount
+    return weights
+
+
+def test_a_helper_may_rebind_what_it_hands_back_and_what_is_not_the_rules():
+    def step(w, t, alpha):
+        w[:] = handed_back(w, alpha)
+        w[0] = handed_back(w[0], alpha)
+
+    weights = td.simulate(MRP, numba_rule(step)(0.5), 4).weights.values[0]
+    assert weights[:2].tolist() == [4, 2]
+
+
 def test_a_rule_that_would_learn_nothing_is_refused():
     def rebinds(w, t, alpha):
         w = w + alpha
@@ -168,7 +183,23 @@ def test_a_rule_that_would_learn_nothing_is_refused():
         amount = 2 * amount
         weights = weights + amount
 
+    @numba.njit
+    def then_loops(weights, amount):
+        weights = weights + amount
+        for i in range(2):
+            weights[i] *= 0.5
+
+    @numba.njit
+    def passes_on(v, amount):
+        then_loops(amount=amount, weights=v[:2])
+
+    def drops_the_result(w, t, alpha):
+        handed_back(w, alpha)
+
     for step, cause in (
+        (lambda w, t, alpha: then_loops(w, alpha), "then_loops assigns to weights"),
+        (lambda w, t, alpha: passes_on(w, alpha), "then_loops assigns to weights"),
+        (drops_the_result, "handed_back assigns to weights"),
         (lambda w, t, alpha: forgets(w, alpha), "forgets assigns to weights"),
         (rebinds, "assigns to w"),
         (rebinds_its_trace, "assigns to z"),

@@ -10,9 +10,8 @@ from typing import Any, overload
 
 from tdlab._evaluation.basis import Basis
 from tdlab._support import checks as check
-from tdlab.errors import RuleError
 from tdlab.rules._custom import CustomRule
-from tdlab.rules._source import Source, discarded, rebound
+from tdlab.rules._source import Source
 
 Step = Callable[..., None]
 Rule = Callable[..., CustomRule]
@@ -57,22 +56,16 @@ class NumbaPlugin:
 
     def capsule(self, basis: Basis) -> object:
         from tdlab.rules._numba import compile_rule  # Numba is optional
+        from tdlab.rules._rebinding import refuse_rebinding
 
-        weights = next(iter(inspect.signature(self.step).parameters))
         source = Source(self.step)
-        mistakes = {x.py_func: discarded(x.py_func) for x in source.helpers}
-        mistakes[self.step] = rebound(self.step, [weights, *self.lengths])
-        for function, name in mistakes.items():
-            if name:
-                raise RuleError(
-                    f"{function.__name__} assigns to {name}, which makes a new value that tdlab "
-                    f"never sees; change an array in place, with {name}[:] = ... or {name} += ..."
-                )
+        names = tuple(inspect.signature(self.step).parameters)
         width = basis.n_features if basis.storage == "dense" else 0
         key = source.digest, *self.lengths.items(), self.n_parameters, basis.storage, width
-        key += (*inspect.signature(self.step).parameters,)
+        key += names
         with _compiling:
             if key not in _compiled:
+                refuse_rebinding(self.step, [names[0], *self.lengths], source.functions)
                 _refresh(source.helpers)
                 _compiled[key] = compile_rule(
                     self.step,

@@ -5,9 +5,8 @@ import enum
 import functools
 import hashlib
 import inspect
-import itertools
 import sys
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Iterator
 from types import CodeType, FunctionType
 from typing import Any
 
@@ -60,12 +59,14 @@ class Source:
     def __init__(self, step: Callable[..., None]) -> None:
         self.names: set[str] = set()  # of every attribute and global that its functions use
         self.helpers: list[Any] = []  # Numba's dispatchers, each after those that it calls
+        self.functions: set[Any] = set()  # the user's own
         self.is_random = False
         self._seen: list[object] = []
         self.digest = hashlib.sha256(repr(self._code(step)).encode()).hexdigest()
 
     def _code(self, function: Any) -> object:
         self._seen.append(function)
+        self.functions.add(function)
         listing = [
             (x.opname, None if inspect.iscode(x.argval) else self._read(x.argval))
             for code in _codes(function.__code__)
@@ -108,40 +109,3 @@ class Source:
         if hasattr(value, "recompile"):
             self.helpers.append(value)
         return found, bool(getattr(value, "targetoptions", {}).get("fastmath"))
-
-
-def _assignments(code: CodeType) -> Iterator[tuple[int, str]]:
-    """The place and the name of each that is not in place, as `w += x` is."""
-    for place, (before, instruction) in enumerate(itertools.pairwise(_instructions(code)), 1):
-        in_place = before.opname == "BINARY_OP" and before.argrepr.endswith("=")
-        if instruction.opname.startswith(("STORE_FAST", "STORE_DEREF")) and not in_place:
-            for name in np.atleast_1d(instruction.argval)[: instruction.opname.count("STORE")]:
-                yield place, str(name)
-
-
-def rebound(step: Callable[..., None], arrays: Collection[str]) -> str | None:
-    """An array whose name the function gives to something else, as `w = w + x` does."""
-    return next((name for _, name in _assignments(step.__code__) if name in arrays), None)
-
-
-def discarded(helper: Callable[..., object]) -> str | None:
-    """An argument that gets a new value, which nothing reads afterwards."""
-    code = helper.__code__
-    for place, name in _assignments(code):
-        later = _instructions(code)[place:]
-        read = any(
-            "JUMP_BACKWARD" in x.opname or ("LOAD" in x.opname and name in _operands(x))
-            for x in later
-        )
-        if (
-            name in code.co_varnames[: code.co_argcount]
-            and not read
-            and name not in code.co_cellvars
-        ):
-            return name
-    return None
-
-
-def _operands(instruction: dis.Instruction) -> tuple[object, ...]:
-    value = instruction.argval
-    return value if isinstance(value, tuple) else (value,)
