@@ -217,19 +217,26 @@ class MarkovChain(Immutable):
         found = [mixing.distance(powers.at(int(time)), self.stationary) for time in times.flat]
         return np.reshape(found, times.shape) if times.ndim else found[0]
 
+    @cached_property
+    def _mixing_times(self) -> dict[float, int]:
+        return {}
+
     def mixing_time(self, eps: ArrayLike = 0.25) -> Any:
         """The least t with d(t) <= eps, exactly. `eps` may be an array."""
         levels = check.floats("eps", eps)
-        powers = self._powers("mixing_time")
+        check.dense_size("mixing_time", self.n_states)
         stationary = self.stationary
         if self.period > 1:
             raise ValueError(
                 f"the chain is periodic, with period {self.period}, so it never mixes; "
                 "the lazy chain (I + P) / 2 does"
             )
-        found = [
-            powers.first_within(stationary, check.real("eps", x, _LEAST_EPS)) for x in levels.flat
-        ]
+        wanted = [check.real("eps", x, _LEAST_EPS) for x in levels.flat]
+        known = self._mixing_times
+        if new := list(set(wanted) - known.keys()):
+            powers = self._powers("mixing_time")
+            known.update(zip(new, powers.first_within(stationary, np.array(new)), strict=True))
+        found = [known[x] for x in wanted]
         return np.reshape(found, levels.shape) if levels.ndim else found[0]
 
     @cached_property

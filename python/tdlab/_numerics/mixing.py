@@ -25,7 +25,7 @@ class Powers:
         """P^(2^k)."""
         while len(self._squares) <= k:
             last = self._squares[-1]
-            check.memory("the powers of P", last.nbytes * (k + 4), "use fewer states")
+            check.memory("the powers of P", last.nbytes * (2 * k + 4), "use fewer states")
             self._squares.append(_product(last, last))
         return self._squares[k]
 
@@ -36,25 +36,30 @@ class Powers:
                 result = self.square(k) if result is None else _product(result, self.square(k))
         return np.eye(len(self._squares[0])) if result is None else result
 
-    def first_within(self, stationary: Array, eps: float) -> int:
-        """The least t with d(t) <= eps. A tie counts, so rounding gets a little room."""
-        eps = eps * (1 + _RELATIVE_TIE) + _ABSOLUTE_TIE
-        if 1 - stationary.min() <= eps:
-            return 0
+    def first_within(self, stationary: Array, levels: Array) -> Array:
+        """For each level, the least t with d(t) <= it. A tie counts, so rounding gets some room."""
+        levels = levels * (1 + _RELATIVE_TIE) + _ABSOLUTE_TIE
         k = 0
-        while distance(self.square(k), stationary) > eps:
+        while distance(self.square(k), stationary) > levels.min(initial=1):
             if (k := k + 1) > 128:
-                raise ValueError(f"the chain does not mix to eps={eps:.3g} within 2^128 steps")
-        if k == 0:
-            return 1
-        t = 1 << (k - 1)
-        power = self.square(k - 1)
-        for bit in reversed(range(k - 1)):
-            further = _product(power, self.square(bit))
-            if distance(further, stationary) > eps:
-                t = t + (1 << bit)
-                power = further
-        return t + 1
+                raise ValueError(
+                    f"the chain does not mix to eps={levels.min():.3g} within 2^128 steps"
+                )
+
+        def search(t: int, power: Array | None, bit: int, among: Array) -> None:
+            """These levels are below d(t), and not below d(t + 2^(bit + 1)). They share each look."""
+            if bit < 0 or not among.size:
+                found[among] = t + 1
+                return
+            further = self.square(bit) if power is None else _product(power, self.square(bit))
+            beyond = distance(further, stationary) > levels[among]
+            search(t + 2**bit, further, bit - 1, among[beyond])
+            del further
+            search(t, power, bit - 1, among[~beyond])
+
+        found = np.zeros(len(levels), object)
+        search(0, None, k - 1, np.flatnonzero(1 - stationary.min() > levels))
+        return found
 
 
 def distance(power: Array, stationary: Array) -> float:

@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -63,6 +64,10 @@ class _Conditions:
         require_ergodic(self.problem.mrp, sampling)
         require_stationary(self.problem.mrp, start)
         self.first = self.problem.basis.weights("initial", initial)
+        self.curvature = functools.cache(self._curvature)
+
+    def _curvature(self, lam: float) -> float:
+        return float(np.linalg.eigvalsh(self.problem.splitting(lam).symmetric)[-1])
 
     @functools.cached_property
     def spectrum(self) -> Array:
@@ -86,6 +91,7 @@ class _Setting:
         )
         require(learner.radius is not None, "a projection on a ball", "radius=None")
         self.spectrum = conditions.spectrum
+        self.curvature = conditions.curvature
         self.lam = getattr(learner, "lam", 0.0)
         self.radius = learner.radius
         self.alpha = learner.alpha
@@ -135,7 +141,7 @@ class _Setting:
     def worst(self, metric: str) -> float:
         """The metric's greatest possible value on the ball, or a little more."""
         if metric == "splitting":
-            curvature = np.linalg.eigvalsh(self.problem.splitting(self.lam).symmetric)[-1]
+            curvature = self.curvature(self.lam)
         else:
             curvature = self.spectrum[-1] * (2 if metric == "dirichlet" else 1)
         return float(curvature * self.diameter**2)
@@ -212,8 +218,11 @@ def dirichlet(
 
 def mean_reward_variance(problem: Problem | MRP, steps: int) -> float:
     """Lemma 3, exactly: the variance of the mean of `steps` rewards from a stationary start."""
-    mrp = as_problem(problem).mrp
     T = check.whole("steps", steps, 1, math.inf)
+    return float(_mean_reward_variances(as_problem(problem).mrp, [T])[0])
+
+
+def _mean_reward_variances(mrp: MRP, horizons: Sequence[int]) -> Array:
     require_ergodic(mrp)
     check.dense_size("the mean reward's variance", mrp.n_states)
     n = mrp.n_states
@@ -227,8 +236,15 @@ def mean_reward_variance(problem: Problem | MRP, steps: int) -> float:
     summer[:n, :n] = dense(mrp.chain.P) - mu
     summer[:n, n] = mrp.expected_rewards - mean
     summer[n, n + 1] = 1
-    ahead = np.linalg.matrix_power(summer, T)[outcomes.next_state, -1]
-    return float(flow @ (surprise * (surprise + 2 * ahead / T)) / T)
+    columns = np.zeros((n + 2, len(horizons)))
+    columns[-1] = 1
+    for bit in range(max(horizons, default=0).bit_length()):  # the horizons share the squarings
+        summer = summer @ summer if bit else summer
+        has_bit = [bool(T >> bit & 1) for T in horizons]
+        columns[:, has_bit] = summer @ columns[:, has_bit]
+    T = np.array(horizons, float)
+    arriving = np.bincount(outcomes.next_state, flow * surprise, n)
+    return np.asarray((flow @ surprise**2 + 2 * arriving @ columns[:n] / T) / T)
 
 
 def mean_adjusted(
@@ -246,8 +262,8 @@ def mean_adjusted(
     features' error plus TD's, both apart from their means.
     """
     # The variance does not depend on the learner, so a sweep's settings share it.
-    variance_at = functools.cache(functools.partial(mean_reward_variance, problem))
     conditions = _Conditions(problem, initial, start, sampling)
+    variances = functools.cache(functools.partial(_mean_reward_variances, conditions.problem.mrp))
 
     def figures(learner: Learner, T: Array) -> dict[str, Any]:
         s = _Setting(conditions, learner, about=MeanAdjustedTD)
@@ -259,7 +275,7 @@ def mean_adjusted(
 
         td = np.sqrt(sum(s.corollary(T).values()) / (s.g + mrp.gamma / mrp.chain.relaxation_time))
         misfit = spread(s.problem.basis.values(s.limit) - mrp.values)
-        variance = np.reshape([variance_at(int(t)) for t in T.flat], T.shape)
+        variance = variances(tuple(map(int, T.flat))).reshape(T.shape)
         reach = s.radius * math.sqrt(s.spectrum[-1]) + spread(mrp.values)
         terms = {
             "mean": variance / s.g**2,
