@@ -1,5 +1,7 @@
 """How one policy moves within an episode, and the discounted totals that follow from that."""
 
+from functools import cached_property
+
 import numpy as np
 
 from tdlab._models.outcomes import Outcomes
@@ -7,15 +9,21 @@ from tdlab._numerics import graphs, solvers
 from tdlab._support import checks as check
 from tdlab._support.types import Array, Matrix
 
+_SMALL = 100  # states up to which making a sparse matrix costs more than the dense solve
+
 
 class Dynamics:
     def __init__(self, outcomes: Outcomes, probability: Array) -> None:
-        going = probability
+        self._outcomes = outcomes
+        self._going = probability
         self.ending = np.zeros(outcomes.n_rows)  # each state's chance of ending the episode
         if outcomes.is_episodic:
-            going = probability * ~outcomes.terminated
+            self._going = probability * ~outcomes.terminated
             self.ending = outcomes.totals(probability * outcomes.terminated)
-        self.P = outcomes.matrix(going)
+
+    @cached_property
+    def P(self) -> Matrix:
+        return self._outcomes.matrix(self._going)
 
     def leak(self, discount: float) -> Array:
         """The row sums of I - discount P, found without a subtraction."""
@@ -29,16 +37,20 @@ class Dynamics:
         """The sum of `columns` along the discounted future, or along the past."""
         if discount == 0:
             return columns
-        moves = self.moves(discount)
         leak = self.leak(discount)
-        live = np.arange(len(leak))
+        if len(leak) <= _SMALL:
+            moves = graphs.without_diagonal(self._outcomes.dense_matrix(discount * self._going))
+        else:
+            moves = self.moves(discount)
+        live: Array | slice = slice(None)
         if discount == 1 and (stuck := self._idle_traps(moves, columns)).size:
-            leak = leak + moves[:, stuck].sum(axis=1)
-            live = np.delete(live, stuck)
+            live = np.delete(np.arange(len(leak)), stuck)
+            leak = (leak + moves[:, stuck].sum(axis=1))[live]
+            moves = moves[live][:, live]
         result = np.zeros(columns.shape)
-        if live.size:
+        if leak.size:
             with np.errstate(all="ignore"):
-                solver = solvers.factor(graphs.restricted(moves, live), leak[live])
+                solver = solvers.factor(moves, leak)
                 result[live] = (solver.solve_left if past else solver.solve)(columns[live])
         if not np.isfinite(result).all():
             raise ValueError(f"with gamma={discount} the values overflow; rescale the rewards")

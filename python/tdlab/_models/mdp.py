@@ -98,7 +98,7 @@ class MDP(Model):
             ignored=(ends[:, None] * n_actions + np.arange(n_actions)).ravel(),
             describe=lambda row: "the row of state {}, action {}".format(*divmod(row, n_actions)),
         )
-        outcomes = Outcomes.of_matrix(sp.csr_array(matrix))
+        outcomes = Outcomes.of_matrix(matrix)
 
         given = None if _is_matrix_list(rewards) else inputs.by_action("rewards", rewards, states)
         if given is None or given.ndim == 3:

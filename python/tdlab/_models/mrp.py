@@ -56,7 +56,7 @@ class MRP(Model):
         n = matrix.shape[0]
         ends = labels.state_indices("terminal", terminal, n, states)
         matrix = distributions.normalized("P", matrix, ignored=ends)
-        outcomes = Outcomes.of_matrix(sp.csr_array(matrix))
+        outcomes = Outcomes.of_matrix(matrix)
         if labels.is_frame(rewards) and rewards.shape == (1, n):
             rewards = rewards.iloc[0]
         given = inputs.matrix("rewards", rewards, states, by_state=True)

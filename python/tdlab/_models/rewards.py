@@ -28,15 +28,16 @@ def refuse_entry(reward_on: object) -> None:
 
 def by_state(rewards: Array, outcomes: Outcomes, terminal: Array, reward_on: object) -> Array:
     """Each outcome's reward, from a (states, actions) table."""
-    if reward_on is None and (rewards != rewards[0, 0]).any() and rewards[terminal].any():
+    terminal_pays = len(terminal) > 0 and rewards[terminal].any()
+    if reward_on is None and terminal_pays and (rewards != rewards[0, 0]).any():
         state = terminal[rewards[terminal].any(axis=1).argmax()]
         raise ValueError(
             f"rewards gives the terminal state {state} a reward, so it matters when a state's "
             "reward is paid. Pass reward_on='entry' to pay it on arriving, or reward_on='exit' to "
             "pay it on leaving, which a terminal state never does"
         )
-    if (rewards != rewards[:, :1]).any():
-        refuse_entry(reward_on)
     if is_on_entry(reward_on):
+        if (rewards != rewards[:, :1]).any():
+            refuse_entry(reward_on)
         return np.asarray(rewards[outcomes.next_state, 0])
     return np.asarray(rewards.ravel()[outcomes.row])

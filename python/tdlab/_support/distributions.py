@@ -34,7 +34,7 @@ def _printed_error(entries: Array, rows: Array, n_rows: int) -> Array:
 
 def _first_wrong_row(rows: Matrix, misses: Array) -> int | None:
     """The first whose miss neither float32 nor its printed digits explain."""
-    suspects = np.flatnonzero(misses > 2 * _FLOAT32)
+    (suspects,) = (misses > 2 * _FLOAT32).nonzero()
     if not suspects.size:
         return None
     part = sp.csr_array(rows[suspects])

@@ -1,8 +1,8 @@
 """Picks the solver for a system: exact elimination wherever that is affordable."""
 
 import numpy as np
-import scipy.linalg
 import scipy.sparse as sp
+from scipy.linalg import lapack
 
 from tdlab._numerics.graphs import closed_classes, without_diagonal
 from tdlab._numerics.solvers import wide_range
@@ -33,13 +33,13 @@ class _Leaky:
     def __init__(self, moves: Array, leak: Array) -> None:
         matrix = -moves
         np.fill_diagonal(matrix, leak + moves.sum(axis=1))
-        self.lu = scipy.linalg.lu_factor(matrix.T, overwrite_a=True, check_finite=False)
+        self.lu = lapack.dgetrf(matrix.T, overwrite_a=True)[:2]
 
     def solve(self, columns: Array) -> Array:
-        return np.asarray(scipy.linalg.lu_solve(self.lu, columns, trans=1, check_finite=False))
+        return np.asarray(lapack.dgetrs(*self.lu, columns, trans=1)[0])
 
     def solve_left(self, rows: Array) -> Array:
-        return np.asarray(scipy.linalg.lu_solve(self.lu, rows.T, check_finite=False).T)
+        return np.asarray(lapack.dgetrs(*self.lu, dense(rows).T)[0].T)
 
 
 def _is_dense(moves: Matrix) -> bool:
