@@ -147,7 +147,7 @@ def run(learner, transitions, features, initial, slots=None, loop=None):
     x, x_next = features[log.state], features[log.next_state]
     steps = list(zip(alphas, x, log.reward, x_next, log.discount, log.ratio, log.last, strict=True))
     radius = getattr(learner, "radius", None)
-    w = np.zeros(features.shape[1]) + initial
+    w = np.zeros(features.shape[1], features.dtype) + initial
     total, previous = np.zeros_like(w), w.copy()
     for _ in (loop or LOOPS[type(learner)])(learner, steps, w, *([slots] if filling else [])):
         if radius is not None and w @ w > radius**2:
