@@ -38,9 +38,9 @@ py::capsule rule_from_address(std::uintptr_t learn, i64 version) {
 
 OwnedMachine new_machine(const std::string& rule, py::object source, py::object features,
                          std::array<Schedule, 2> schedules, Sizes sizes, i64 warmup, bool lanes,
-                         bool traced, bool one_trace, bool summed, bool taped, i64 n_time_averages,
-                         py::object whitened, py::object axes, py::object plugin,
-                         Array<double> behavior) {
+                         bool traced, bool one_trace, bool summed, bool projected, bool taped,
+                         i64 n_time_averages, py::object whitened, py::object axes,
+                         py::object plugin, Array<double> behavior) {
   const auto& drawn = source.cast<const OwnedSource&>();
   require(behavior.size() == 1 || behavior.size() == drawn.model.n_outcomes,
           "the outcome arrays differ in length");
@@ -55,6 +55,7 @@ OwnedMachine new_machine(const std::string& rule, py::object source, py::object 
               .traced = traced,
               .one_trace = one_trace,
               .summed = summed,
+              .projected = projected,
               .taped = taped,
               .overlaps = nullptr,
               .whitening = {},
@@ -186,8 +187,8 @@ void bind_machine(py::module_& module) {
   using Self = const OwnedMachine&;
   py::class_<OwnedMachine>(module, "Machine")
       .def(py::init(&new_machine), py::kw_only(), "rule"_a, "source"_a, "features"_a, "schedules"_a,
-           "sizes"_a, "warmup"_a, "lanes"_a, "traced"_a, "one_trace"_a, "summed"_a, "taped"_a,
-           "n_time_averages"_a, "whitened"_a, "axes"_a, "plugin"_a, "behavior"_a)
+           "sizes"_a, "warmup"_a, "lanes"_a, "traced"_a, "one_trace"_a, "summed"_a, "projected"_a,
+           "taped"_a, "n_time_averages"_a, "whitened"_a, "axes"_a, "plugin"_a, "behavior"_a)
       .def_property_readonly("record_size", [](Self self) { return self.value.layout.size; })
       .def_property_readonly("scratch_size",
                              [](Self self) { return self.value.layout.scratch_size; })

@@ -77,6 +77,7 @@ Machine make_machine(const Target& target, const char* rule, Setup setup, i64 n_
   machine.period = settling_period(machine);
 
   const i64 n_features = setup.features.n_columns;
+  machine.weights_index = layout.n_fields;
   if (machine.shares_weights()) {
     add_field(layout, "weights", Role::learned, 'd', 0, n_features);
   } else {

@@ -46,6 +46,7 @@ struct Machine {
   Layout layout;
   i64 period;  // a kernel that lags is settled at least this often; 0 for the others
   std::shared_ptr<Buffer<double>> overlaps;
+  int weights_index = 0;  // among the layout's fields
 
   int lanes() const { return setup.lanes ? kLanes : 1; }
   bool shares_weights() const { return kernel.in_place && !setup.lanes; }  // with the caller

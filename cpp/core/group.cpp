@@ -1,6 +1,7 @@
 #include "core/group.hpp"
 
 #include <algorithm>
+#include <cstring>
 #include <utility>
 
 #include "core/recorder.hpp"
@@ -65,6 +66,7 @@ class Group {
   void add(const Unit& unit) {
     if (!recorder_.is_alive(unit)) return;
     auto* record = reinterpret_cast<Position*>(&records_[count_ * batch_.layout.size]);
+    if (used_) std::memset(record, 0, batch_.layout.size);
     double* weights = batch_.shares_weights()
                           ? batch_.state[weights_ - batch_.layout.fields].at(unit.pack, unit.run)
                           : address_of(*weights_, record);
@@ -84,6 +86,7 @@ class Group {
   }
 
   void run() {
+    used_ = true;
     warm_up();
     for (int r = 0; r < count_; ++r) record_if_due(r);
     while (retire(), count_ && !signals_.stopped()) {
@@ -302,16 +305,27 @@ class Group {
   Buffer<double> decays_, tapes_;  // the first block of decays is all ones
   i64 horizon_ = plan_.horizon, done_ = 0;
   int count_ = 0;
+  bool used_ = false;  // until then the records are fresh pages, which are best left untouched
   Cursor cursors_[kMaxGroup];
   Member members_[kMaxGroup];
 };
 
 }  // namespace
 
-void run_group(const Plan& plan, const Batch& batch, i64 first_unit, int count, Signals& signals) {
-  Group group(plan, batch, count, signals);
-  for (int r = 0; r < count && !signals.stopped(); ++r) group.add(batch.unit(first_unit + r));
-  group.run();
+// More runs hide more of the sampler's latency, but compete for the cache and delay a stop.
+i64 largest_group(const Machine& machine) {
+  const double cost = machine.kernel.cost;
+  if (cost < 4 && machine.setup.model.far) return kMaxGroup;
+  return cost < 512 ? 8 : cost < 1e5 ? 4 : 1;
+}
+
+void run_groups(const Plan& plan, const Batch& batch, i64 first_unit, int count, Signals& signals) {
+  const int size = std::min(count, int(largest_group(batch)));
+  Group group(plan, batch, size, signals);
+  for (int r = 0; r < count && !signals.stopped(); ++r) {
+    group.add(batch.unit(first_unit + r));
+    if ((r + 1) % size == 0 || r + 1 == count) group.run();
+  }
 }
 
 }  // namespace tdlab

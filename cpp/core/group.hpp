@@ -21,7 +21,11 @@ struct RuleFailure {
   int status;
 };
 
-// After a stop or an exception the state is not fit to resume from.
-void run_group(const Plan& plan, const Batch& batch, i64 first_unit, int count, Signals& signals);
+// How many units one thread takes through their steps together.
+i64 largest_group(const Machine& machine);
+
+// Takes the units a group at a time. After a stop or an exception the state is not fit to resume
+// from.
+void run_groups(const Plan& plan, const Batch& batch, i64 first_unit, int count, Signals& signals);
 
 }  // namespace tdlab

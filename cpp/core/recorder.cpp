@@ -145,6 +145,7 @@ void Recorder::record(const Unit& unit, const Cursor& cursor, i64 checkpoint) {
   const i64 since = when - (checkpoint ? plan_.checkpoints[checkpoint - 1] : 0);
   const double look = double(n_features_) * batch_.kernel.estimate_cost;
   const bool idle = plan_.n_metrics == 0 && batch_.histories.empty();
+  if (idle && (when == 0 || when == plan_.horizon)) return;  // `finish` looks
   if (idle && double(since) * batch_.kernel.cost + 256 < look) return;
 
   const Tape now = estimate(cursor);

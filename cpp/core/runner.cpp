@@ -34,7 +34,11 @@ void flush_subnormals() {
 std::vector<Job> make_jobs(std::span<const Batch> batches, int threads) {
   std::vector<Job> jobs;
   for (const Batch& batch : batches) {
-    const i64 largest = largest_group(batch);
+    // Very many small groups go in bundles, which share their buffers.
+    const i64 group = largest_group(batch);
+    const i64 most_bundled = batch.layout.size < 16 << 10 ? 32 : 1;
+    const i64 largest =
+        group * std::clamp<i64>(batch.n_units() / (64 * threads * group), 1, most_bundled);
     // Whole sets of those that a kernel interleaves, if there are enough for the threads.
     const i64 together = std::min<i64>(batch.kernel.together, largest);
     const i64 grain = batch.n_units() >= 4 * together * threads || threads == 1 ? together : 1;
@@ -53,13 +57,6 @@ std::vector<Job> make_jobs(std::span<const Batch> batches, int threads) {
 
 }  // namespace
 
-// More runs hide more of the sampler's latency, but compete for the cache and delay a stop.
-i64 largest_group(const Machine& machine) {
-  const double cost = machine.kernel.cost;
-  if (cost < 4 && machine.setup.model.far) return kMaxGroup;
-  return cost < 256 ? 8 : cost < 1e5 ? 4 : 1;
-}
-
 void run(const Plan& plan, std::span<const Batch> batches, int threads,
          const std::function<void(i64)>& poll) {
   const std::vector<Job> jobs = make_jobs(batches, threads);
@@ -69,7 +66,7 @@ void run(const Plan& plan, std::span<const Batch> batches, int threads,
     flush_subnormals();
     try {
       for (std::size_t i; !signals.stopped() && (i = next++) < jobs.size();) {
-        run_group(plan, *jobs[i].batch, jobs[i].first_unit, jobs[i].count, signals);
+        run_groups(plan, *jobs[i].batch, jobs[i].first_unit, jobs[i].count, signals);
       }
     } catch (...) {
       signals.request_stop();

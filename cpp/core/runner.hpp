@@ -8,7 +8,6 @@
 namespace tdlab {
 
 // The most units that one thread works on at a time.
-i64 largest_group(const Machine& machine);
 
 // Takes every unit to the plan's horizon. The calling thread only waits, and calls `poll` with the
 // steps or episodes done about every 50 ms. If that or a worker throws, all stop and it is

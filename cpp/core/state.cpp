@@ -35,7 +35,7 @@ void require_below(const Field& field, u64 index, u64 bound) {
 void each_row(const Batch& batch, const Unit& unit, int lanes, auto visit) {
   for (int index = 0; index < batch.layout.n_fields; ++index) {
     const Field& field = batch.layout.fields[index];
-    if (batch.shares_weights() && field.name == std::string_view("weights")) continue;
+    if (batch.shares_weights() && index == batch.weights_index) continue;
     const bool shared = field.role == Role::observed || field.role == Role::outcomes;
     for (int lane = 0; lane < (field.wide ? lanes : 1); ++lane) {
       const i64 setting = unit.first_setting + std::min(lane, unit.n_settings - 1);
@@ -58,7 +58,8 @@ void load_state(const Batch& batch, const Unit& unit, Position* record) {
   };
   each_row(batch, unit, kLanes, [&](const Field& field, int lane, void* entries) {
     // Time comes first. At time 0 the rest is zero, and large arrays are best left untouched.
-    const bool given = field.role == Role::setting || field.name == std::string_view("weights");
+    const bool given =
+        field.role == Role::setting || &field == &batch.layout.fields[batch.weights_index];
     if (record->time == 0 && !given && &field != batch.layout.fields) return;
     each_stretch(field, record, lane, entries, copy);
     u32* indices = address_of<u32>(field, record);

@@ -112,11 +112,12 @@ struct Setup {
   Matrix features;
   Schedule schedules[2];  // for alpha, and for a rule's second step size
   Sizes sizes;
-  i64 warmup;              // transitions that come before the first step
-  bool lanes;              // one setting per vector lane
-  bool traced;             // some lam is above zero
-  bool one_trace;          // the lanes of each pack have the same lam
-  bool summed;             // projection or averaging is on, which share their bookkeeping
+  i64 warmup;      // transitions that come before the first step
+  bool lanes;      // one setting per vector lane
+  bool traced;     // some lam is above zero
+  bool one_trace;  // the lanes of each pack have the same lam
+  bool summed;     // projection or averaging is on, which share their bookkeeping
+  bool projected;
   bool taped;              // every step's estimate is written out
   const double* overlaps;  // x . x' by rank, where carrying values pays; else null
   Whitening whitening;

@@ -49,11 +49,11 @@ inline bool is_plain(const Setup& setup) {
   return setup.model.plain && !setup.schedules[0].power && !setup.schedules[1].power;
 }
 
-template <class Real, class Row, Kept kKept>
+template <class Real, class Row, Kept kKept, bool kProjects>
 auto sparse_layout() {
   using Bare =
       std::conditional_t<kKept.trace, LazyLayout<Real, kKept, Row>, SparseLayout<Real, kKept, Row>>;
-  return std::conditional_t<kKept.sum, ScaledLayout<Real, Bare>, Bare>();
+  return std::conditional_t<kKept.sum, ScaledLayout<Real, Bare, kProjects>, Bare>();
 }
 
 template <class Real, class Rule, Kept kKept>
@@ -64,10 +64,20 @@ class Selector {
     using Layout = Sparse<UnitRow>;
     Kernel kernel = general<Layout>(setup);
     constexpr int runs = kNeeds.batched ? 1 : kSweep || kKept.trace ? 2 : 4;
-    constexpr Loop plain{.plain = true, .tapes = false, .runs = runs, .unrolled = true};
-    constexpr Loop varied{.plain = false, .tapes = false, .runs = runs, .unrolled = true};
+    constexpr Loop plain{
+        .plain = true, .paced = false, .tapes = false, .runs = runs, .unrolled = true};
+    constexpr Loop varied{
+        .plain = false, .paced = true, .tapes = false, .runs = runs, .unrolled = true};
     if constexpr (kHot && !kNeeds.batched && !kSweep) {
       if (!setup.taped) kernel.advance = advance<LearnerOn<Layout>, varied, kGeneral<Layout>>;
+    }
+    if constexpr (kHot && !kNeeds.batched && !kKept.trace) {
+      constexpr Loop paced{
+          .plain = true, .paced = true, .tapes = false, .runs = runs, .unrolled = true};
+      if (setup.model.plain && !setup.taped && !setup.projected) {
+        kernel.advance = advance<LearnerOn<Sparse<UnitRow, false>>, paced, kGeneral<Layout>>;
+        if (kKept.sum) return kernel;
+      }
     }
     if constexpr (kHot || (kUsual && !kKept.sum)) {
       if (!is_plain(setup) || setup.taped) return kernel;
@@ -119,8 +129,8 @@ class Selector {
 
   template <class Layout>
   using LearnerOn = Learner<Real, Rule, Memory<Real, kKept, Layout>>;
-  template <class Row>
-  using Sparse = decltype(sparse_layout<Real, Row, kKept>());
+  template <class Row, bool kProjects = true>
+  using Sparse = decltype(sparse_layout<Real, Row, kKept, kProjects>());
   template <class Layout>
   static constexpr int kRuns = kNeeds.batched || kSame<typename Layout::Row, SparseRow> ? 1
                                : kSweep                                                 ? 2
@@ -143,8 +153,11 @@ class Selector {
     Kernel kernel = general<Layout>(setup);
     kernel.carries = kDense.carries;
     if constexpr (kHot && !kSweep) {
-      constexpr Loop loop{
-          .plain = true, .tapes = false, .runs = kNeeds.batched ? 1 : 4, .unrolled = true};
+      constexpr Loop loop{.plain = true,
+                          .paced = false,
+                          .tapes = false,
+                          .runs = kNeeds.batched ? 1 : 4,
+                          .unrolled = true};
       if (is_plain(setup) && !setup.taped)
         kernel.advance = advance<LearnerOn<Layout>, loop, kGeneral<Layout>>;
     }
@@ -156,6 +169,7 @@ class Selector {
   static bool hold(const Setup& setup, Kernel& kernel) {
     // In a sweep a tape costs nothing to ask for. Its cells, unlike a row's, can be padded.
     constexpr Loop loop{.plain = true,
+                        .paced = false,
                         .tapes = kSweep && !kKept.sum,
                         .runs = kSweep ? (kCells <= 8 ? 2 : 1) : 4,
                         .unrolled = true};

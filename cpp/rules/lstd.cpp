@@ -97,7 +97,9 @@ Kernel kernel_lstd(const Setup& setup) {
       kernel.advance = advance_generally<Learner, 1>;
       if (is_plain(setup) && !setup.taped) {
         kernel.advance =
-            advance<Learner, Loop{.plain = true, .tapes = false, .runs = 1, .unrolled = true},
+            advance<Learner,
+                    Loop{
+                        .plain = true, .paced = false, .tapes = false, .runs = 1, .unrolled = true},
                     nullptr>;
       }
       kernel.estimate_cost = 10.0 * double(setup.features.n_columns * setup.features.n_columns);

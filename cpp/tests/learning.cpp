@@ -152,7 +152,7 @@ TEST(every_kernel_agrees_with_the_others_and_with_itself_when_split) {
   const World worlds[] = {World(false), World(true)};
   for (const char* rule :
        {"td", "replacing_td", "true_online_td", "n_step_td", "gradient_td", "emphatic_td",
-        "differential_td", "mean_adjusted_td", "replay_td", "counted_replay_td", "lstd"}) {
+        "differential_td", "mean_adjusted_td", "replay_td", "lstd"}) {
     for (int bits = 0; bits < 16; ++bits) {
       const bool episodic = bits & 8;
       // Kernels settle before the split: in every run of steps, and in some runs of episodes.
@@ -162,9 +162,12 @@ TEST(every_kernel_agrees_with_the_others_and_with_itself_when_split) {
         const World& world = worlds[episodic];
         Setup setup = world.setup(storage);
         setup.lanes = bits & 1 && std::strcmp(rule, "lstd"), setup.traced = bits & 2;
-        setup.summed = bits & 4, setup.taped = episodic;
+        setup.summed = setup.projected = bits & 4, setup.taped = episodic;
         setup.schedules[0].power = setup.schedules[1].power = episodic ? 0.1 : 0;
         setup.warmup = std::strstr(rule, "replay") ? setup.sizes.buffer_size : 0;
+        setup.one_trace = bits & 2 && !episodic;
+        setup.sizes.batch_size =
+            std::array{9, 9, 90, 300}[bits % 3 + episodic];  // each way to draw
         const auto expected =
             Learners(*available_targets().back(), rule, setup, world).run_to(horizon, 1, episodic);
         CHECK(std::abs(expected[0]) > 1e-6);

@@ -119,6 +119,7 @@ class Machine:
         traced: bool,
         one_trace: bool,
         summed: bool,
+        projected: bool,
         taped: bool,
         n_time_averages: int,
         whitened: Matrix | None,

@@ -68,7 +68,8 @@ Kernel kernel_of(const Setup& setup) {
 
 template <class Learner, int kRuns>
 int advance_generally(const Setup& setup, const Cursor* cursors, int count, i64 n) {
-  constexpr Loop loop{.plain = false, .tapes = true, .runs = kRuns, .unrolled = kRuns == 1};
+  constexpr Loop loop{
+      .plain = false, .paced = true, .tapes = true, .runs = kRuns, .unrolled = kRuns == 1};
   for (int first = 0; first < count; first += kRuns) {
     learn<Learner, loop>(setup, cursors + first, int(lesser(count - first, kRuns)), n);
   }
@@ -81,7 +82,8 @@ int advance(const Setup& setup, const Cursor* cursors, int count, i64 n) {
   for (; count >= kLoop.runs; cursors += kLoop.runs, count -= kLoop.runs) {
     learn<Learner, kLoop>(setup, cursors, kLoop.runs, n);
   }
-  if (count == 1) learn<Learner, Loop{kLoop.plain, kLoop.tapes, 1, true}>(setup, cursors, 1, n);
+  if (count == 1)
+    learn<Learner, Loop{kLoop.plain, kLoop.paced, kLoop.tapes, 1, true}>(setup, cursors, 1, n);
   if constexpr (kLoop.runs > 2) return count > 1 ? kRest(setup, cursors, count, n) : 0;
   return 0;
 }

@@ -7,7 +7,8 @@
 namespace tdlab::TDLAB_TARGET {
 
 struct Loop {
-  bool plain;  // nothing but the outcome varies from step to step
+  bool plain;  // the model is
+  bool paced;  // step sizes may follow a schedule
   bool tapes;  // it can write a tape
   int runs;
   bool unrolled;  // exactly that many, in registers; else up to that many, in memory
@@ -35,7 +36,7 @@ template <class Learner, Loop kLoop>
   };
   const auto prepare = [&](int r, i64 t) TDLAB_LAMBDA {
     if (taped) learners[r].write_to_tape(setup, cursors[r], t);
-    return kLoop.plain ? Pace{} : Pace{decays[r][0][t], decays[r][1][t]};
+    return kLoop.paced ? Pace{decays[r][0][t], decays[r][1][t]} : Pace{};
   };
 
   repeat(runs, [&](int r) TDLAB_LAMBDA {

@@ -8,11 +8,17 @@ namespace tdlab::TDLAB_TARGET {
 
 enum class Purpose : u64 { moves = 1, ties, restarts, replay, redraws, counts };
 
-TDLAB_INLINE u64 splitmix(u64 key, u64 position) {
-  u64 z = key + (position + 1) * 0x9E3779B97F4A7C15;
+constexpr u64 kSplitmixStep = 0x9E3779B97F4A7C15;
+
+template <class T>  // one word, or a vector of them
+TDLAB_INLINE T mixed(T z) {
   z = (z ^ (z >> 30)) * 0xBF58476D1CE4E5B9;
   z = (z ^ (z >> 27)) * 0x94D049BB133111EB;
   return z ^ (z >> 31);
+}
+
+TDLAB_INLINE u64 splitmix(u64 key, u64 position) {
+  return mixed(key + (position + 1) * kSplitmixStep);
 }
 
 // The seed is hashed before the run is added, so neighbouring seeds share no run.
@@ -22,8 +28,17 @@ TDLAB_INLINE u64 word_at(u64 key, Purpose purpose, u64 position) {
   return splitmix(splitmix(key, u64(purpose)), position);
 }
 
+// `word_at` for n positions, `stride` apart, in whole vectors.
+TDLAB_INLINE void words_at(u64 key, Purpose purpose, u64 first, u64 stride, i64 n, u64* out) {
+  Words z;
+  for (int i = 0; i < kNative; ++i) z[i] = (first + i * stride + 1) * kSplitmixStep;
+  z += splitmix(key, u64(purpose));
+  for (i64 i = 0; i < n; i += kNative, z += kNative * stride * kSplitmixStep)
+    store(out + i, mixed(z));
+}
+
 inline void seed(Stream& stream, u64 key, Purpose purpose) {
-  for (int i = 0; i < 4 * kLanes; ++i) stream.words[i % 4][i / 4] = word_at(key, purpose, i);
+  for (int i = 0; i < 4; ++i) words_at(key, purpose, i, 4, kLanes, stream.words[i]);
 }
 
 // A generator's state is never all zero.

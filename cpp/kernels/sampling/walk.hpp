@@ -40,10 +40,13 @@ TDLAB_INLINE Move draw(const Alias& alias, u64 row, u32 word, auto low_half) {
   return {id, __builtin_expect_with_probability(limit < word, true, 0.5) ? second : first};
 }
 
+TDLAB_INLINE u32 first_state(const Model& model, u64 word) {
+  return draw<true>(model.starts, 0, word >> 32, [&] { return u32(word); }).next;
+}
+
 // The state from which the transition at `time` starts afresh.
 TDLAB_INLINE u32 restart(const Model& model, u64 key, i64 time) {
-  const u64 word = word_at(key, Purpose::restarts, time);
-  return draw<true>(model.starts, 0, word >> 32, [&] { return u32(word); }).next;
+  return first_state(model, word_at(key, Purpose::restarts, time));
 }
 
 template <bool kUniform, bool kAlone = false>
@@ -128,10 +131,10 @@ void walk_briefly(const Alias moves, const Cursor* cursors, int count, i64 n) {
 // No draw waits for another, so one run at a time is quickest.
 template <bool kUniform>
 void draw_independently(const Model model, const Cursor cursor, i64 n) {
-  const u64 key = cursor.position->key;
-  const i64 time = cursor.position->time;
-  for (i64 t = 0; t < n; ++t) {
-    const u32 state = restart(model, key, time + t);
+  u64 starts[kBlock];
+  words_at(cursor.position->key, Purpose::restarts, cursor.position->time, 1, n, starts);
+  _Pragma("GCC unroll 4") for (i64 t = 0; t < n; ++t) {
+    const u32 state = first_state(model, starts[t]);
     cursor.items[t] = move<kUniform>(model.moves, state, cursor.items[t], cursor, t).id;
   }
 }

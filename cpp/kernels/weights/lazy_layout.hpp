@@ -22,7 +22,6 @@ template <class Real, Kept kKept, class Row>
 class LazyLayout : public SparseLayout<Real, kKept, Row> {
   using Base = SparseLayout<Real, kKept, Row>;
   using Base::cells;
-  using Base::squared_norm_;
   // An epoch is named by its offset in `epochs_`, where it has a decay and then the gains.
   static constexpr int kGains = kKept.helper ? 3 : kKept.sum ? 2 : 1;
   static constexpr int kEpochSize = 1 + kGains + 3 * kKept.sum;
@@ -157,6 +156,9 @@ class LazyLayout : public SparseLayout<Real, kKept, Row> {
     Base::rescale(index, factor);
     trace_dot_[index] *= factor;
   }
+
+ protected:
+  using Base::squared_norm_;
 
  private:
   // z . w serves the projection's norm, and z . h serves gradient TD.

@@ -9,11 +9,14 @@
 
 namespace tdlab::TDLAB_TARGET {
 
-template <class Real, class Layout>
+// Without kProjects it gives the same bits for an infinite radius, sooner.
+template <class Real, class Layout, bool kProjects = true>
 class ScaledLayout : public Layout {
  public:
   TDLAB_INLINE void fields(auto& field, const Setup& setup) {
     Layout::fields(field, setup);
+    Real unused = 0.0;  // so that the compiler drops the norm's upkeep
+    field.working(kProjects ? Layout::squared_norm_ : unused);
     field.setting("radius", radius_);
     field.setting("average_from", average_from_);
     field.working(scale_);
@@ -39,21 +42,24 @@ class ScaledLayout : public Layout {
     return kIndex == kWeights ? scale_ * Layout::dot(vector, x) : Layout::dot(vector, x);
   }
   TDLAB_INLINE Real error(const auto& t, double discount) const {
-    return mul_add(scale_, Layout::difference(t.x, discount, t.next), t.reward);
+    return mul_add(kProjects ? scale_ : 1.0, Layout::difference(t.x, discount, t.next), t.reward);
   }
 
   TDLAB_INLINE void add(const auto& direction, const Gain<kWeights, Real>& gain) {
-    const Real stored = gain.amount * inverse_scale_;
+    const Real stored = kProjects ? gain.amount * inverse_scale_ : gain.amount;
     Layout::add(direction, Gain<kWeights, Real>{stored}, Gain<kSum, Real>{stored * minus_clock_});
   }
   TDLAB_INLINE void add(const auto& direction, const Gain<kHelper, Real>& gain) {
     Layout::add(direction, gain);
   }
 
-  TDLAB_INLINE void begin_step() { minus_clock_ = mul_add(minus_counting_, scale_, minus_clock_); }
+  TDLAB_INLINE void begin_step() {
+    minus_clock_ = mul_add(minus_counting_, kProjects ? scale_ : 1.0, minus_clock_);
+  }
 
   TDLAB_INLINE void end_step() {
-    const Real squared_norm = Layout::squared_norm();
+    if (!kProjects) return;
+    const Real squared_norm = Layout::squared_norm_;
     if (__builtin_expect(!exceeds(squared_norm, squared_limit_), true)) return;
     const Real norm = sqrt(squared_norm);
     const auto if_outside = [&](const Real& yes, const Real& no) TDLAB_LAMBDA {

@@ -24,7 +24,6 @@ class SparseLayout : public Vectors<Real, kKept> {
     features_ = setup.features;
     const i64 n = features_.n_columns;
     Base::fields(field, setup, n, vectors_for(n) * kLanes);
-    if (kKept.sum) field.working(squared_norm_);
   }
   TDLAB_INLINE void start(const Position&) {
     if (kKept.sum) squared_norm_ = product(kWeights, kWeights);
@@ -71,8 +70,6 @@ class SparseLayout : public Vectors<Real, kKept> {
     }
     for (; i < n; ++i) to[i] = from[i];
   }
-
-  TDLAB_INLINE Real squared_norm() const { return squared_norm_; }
 
   // sum += share * w, and then w *= factor.
   TDLAB_INLINE void fold(const Real& share, const Real& factor) {

@@ -28,6 +28,7 @@ class Variant(NamedTuple):
     warmup: int
     traced: bool
     summed: bool
+    projected: bool = False  # some setting is
     lanes: bool = False
     one_trace: bool = False  # each pack's settings have the same lam
 
@@ -65,7 +66,14 @@ def _by_variant(
             summed=spec.summed,
         )
         groups[problem, variant].append(setting)
-    return groups
+
+    def projects(members: list[int]) -> bool:
+        return any(experiment.specs[i % len(experiment.specs)].projected for i in members)
+
+    return {
+        (problem, variant._replace(projected=projects(members))): members
+        for (problem, variant), members in groups.items()
+    }
 
 
 def _lams(experiment: Experiment, settings: Array) -> Array:

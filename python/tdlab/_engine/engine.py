@@ -54,6 +54,7 @@ class Engine:
             traced=variant.traced,
             one_trace=variant.one_trace,
             summed=variant.summed,
+            projected=variant.projected,
             taped=self.taped,
             n_time_averages=self.n_time_averages,
             whitened=whitened,

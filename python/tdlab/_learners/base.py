@@ -90,6 +90,7 @@ class Learner:
             traced=lam > 0,
             summed=min(radius, first) < math.inf,
             counts_visits=lam == 0,
+            projected=radius < math.inf,
         )
 
 

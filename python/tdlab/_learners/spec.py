@@ -54,6 +54,7 @@ class Spec(NamedTuple):
     traced: bool
     summed: bool  # it projects or averages
     counts_visits: bool  # a step updates one state, whose visits can then set its size
+    projected: bool = False
     sizes: Sizes = Sizes()
     warmup: int = 0  # transitions before the first step
     records: tuple[str, ...] = ()  # what has a history, beside the weights
