@@ -6,6 +6,7 @@ from numpy.typing import ArrayLike
 
 from tdlab import features
 from tdlab._evaluation.problem import Problem
+from tdlab._models.edges import Shape
 from tdlab._models.mdp import MDP
 from tdlab._models.mrp import MRP
 from tdlab._models.outcomes import Outcomes
@@ -88,7 +89,7 @@ def garnet(
     cuts = np.sort(rng.random((rows, branching - 1)), axis=1)
     probability = np.diff(cuts, axis=1, prepend=0, append=1)
     outcomes = _outcomes(successors, probability, rng.random((rows, 1)))
-    return MDP.from_outcomes(outcomes, gamma, n_actions=n_actions)
+    return MDP.from_outcomes(outcomes, gamma, Shape(n, n_actions))
 
 
 def random_walk(
@@ -142,7 +143,7 @@ def collision(seed: int = 0) -> Problem:
     turns = np.tile([False, True], 8)[:, None]
     crashes = (state == 7) & ~turns
     outcomes = _outcomes(np.minimum(state + 1, 7), 1.0, crashes * 1.0, turns | crashes)
-    mdp = MDP.from_outcomes(outcomes, 0.9, start=[0.25] * 4 + [0] * 4, n_actions=2)
+    mdp = MDP.from_outcomes(outcomes, 0.9, Shape(8, 2), start=[0.25] * 4 + [0] * 4)
     mrp = mdp.with_policy(np.zeros(8), [[1, 0]] * 4 + [[0.5, 0.5]] * 4)
     return Problem(mrp, features.binary(8, 6, 3, seed))
 

@@ -130,7 +130,7 @@ def test_frozen_lake_agrees_with_real_rollouts():
     ("make", "cause"),
     [
         (lambda: gymnasium.make("Taxi-v4", fickle_passenger=True), "fickle_passenger"),
-        (lambda: wrappers.TransformReward(gymnasium.make("FrozenLake-v1"), abs), "TransformReward"),
+        (lambda: wrappers.TransformReward(gymnasium.make("Taxi-v4"), abs), "TransformReward"),
         (
             lambda: wrappers.FlattenObservation(gymnasium.make("FrozenLake-v1")),
             "FlattenObservation",

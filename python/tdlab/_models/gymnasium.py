@@ -1,10 +1,12 @@
-"""Reads the model of one of Gymnasium's tabular environments."""
+"""Reads the model of a Gymnasium environment that has a table P."""
 
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
 
+from tdlab._models import edges, rollouts
 from tdlab._models.outcomes import Outcomes
 from tdlab._numerics.graphs import hops
 from tdlab._support import checks as check
@@ -12,75 +14,103 @@ from tdlab._support import distributions
 from tdlab._support.optional import extra
 from tdlab._support.types import Array
 
-# Wrappers that leave states, actions and rewards alone.
-_HARMLESS = {
-    "HumanRendering",
-    "OrderEnforcing",
-    "PassiveEnvChecker",
-    "RecordEpisodeStatistics",
-    "RecordVideo",
-    "RenderCollection",
-    "TimeLimit",
-}
+
+class Environment(NamedTuple):
+    outcomes: Outcomes
+    available: Array
+    start: Any
+    terminal: Array
+    time_limit: int | None
 
 
-def _unwrapped(env: Any, options: dict[str, Any]) -> Any:
+def _made(env: Any, options: dict[str, Any]) -> Any:
     gymnasium = extra("gymnasium", "gymnasium")
     if isinstance(env, str):
         try:
-            env = gymnasium.make(env, **options)
+            return gymnasium.make(env, **options)
         except gymnasium.error.Error as error:
             raise ValueError(f"env={env!r} cannot be made: {error}") from None
-    elif options:
-        raise TypeError(f"the options {list(options)} need env to be an id; set them on env itself")
-    check.instance("env", env, gymnasium.Env, "a Gymnasium environment or its id")
-    while isinstance(env, gymnasium.Wrapper):
-        kind = type(env)
-        if kind.__name__ not in _HARMLESS and kind.step is not gymnasium.Wrapper.step:
-            raise ValueError(
-                f"env has the wrapper {kind.__name__}, which may change rewards, actions or "
-                "observations behind its P; pass env.unwrapped for the task without it"
-            )
-        env = env.env
-    if not hasattr(env, "P"):
+    return check.instance("env", env, gymnasium.Env, "a Gymnasium environment, its id or its P")
+
+
+def _attribute(env: Any, *names: str) -> Any:
+    """The outermost that a wrapper or the environment has."""
+    while env is not None:
+        if found := [x for name in names if (x := getattr(env, name, None)) is not None]:
+            return found[0]
+        env = getattr(env, "env", None)
+    return None
+
+
+def _entries(table: Any) -> Any:
+    return table.items() if isinstance(table, Mapping) else enumerate(table)
+
+
+def _edges(P: Any, n_actions: int | None) -> tuple[edges.Edges, edges.Shape]:
+    try:
+        listed = [
+            (state, action, probability, following, reward, terminated)
+            for state, actions in _entries(P)
+            for action, outcomes in _entries(actions)
+            for probability, following, reward, terminated in outcomes
+        ]
+    except (TypeError, ValueError):
+        listed = []
+    if not listed:
         raise ValueError(
-            f"env {env} has no transition table P; use a tabular one such as FrozenLake-v1, or "
-            "log its transitions and call td.fit"
+            f"P is {check.show(P)}; make P[state][action] a list of (probability, next state, "
+            "reward, terminated)"
         )
-    if getattr(env, "fickle_passenger", False):
-        raise ValueError("env has fickle_passenger=True, which its P leaves out; set it to False")
-    return env
+    state, action, probability, following, reward, terminated = check.floats("P", listed).T
+    state = check.wholes("a state in P", state, 0, 2**28)
+    following = check.wholes("a next state in P", following, 0, 2**28)
+    action = check.wholes("an action in P", action, 0, (n_actions or 2**20) - 1)
+    n_states = max(len(P), state.max() + 1, following.max() + 1)
+    shape = edges.Shape(int(n_states), n_actions or int(action.max()) + 1)
+    check.memory("P", 100 * shape.n_states * shape.n_actions, "number its states from 0")
+    row = state * shape.n_actions + action
+    return edges.Edges(row, probability, following, reward, terminated != 0), shape
 
 
-def read(env: Any, options: dict[str, Any]) -> tuple[Outcomes, int, Any, Array]:
-    """The outcomes, the number of actions, the start law and the terminal states."""
-    env = _unwrapped(env, options)
-    n = len(env.P)
-    n_actions = len(env.P[0])
-    listed = [
-        (s * n_actions + a, *outcome)
-        for s in range(n)
-        for a in range(n_actions)
-        for outcome in env.P[s][a]
-    ]
-    row, probability, following, reward, terminated = check.floats("env.P", listed).T
-    row = row.astype(np.int64)
-    following = check.wholes("a next state in env.P", following, 0, n - 1)
-    offsets = np.append(0, np.bincount(row, minlength=n * n_actions).cumsum())
-    rows = sp.csr_array((probability.copy(), following.copy(), offsets), shape=(n * n_actions, n))
-    probability = distributions.normalized("env.P", rows).data
-    outcomes = Outcomes.of(
-        n * n_actions, row, probability, following, reward=reward, terminated=terminated
-    )
+def _terminal(listed: edges.Edges, shape: edges.Shape, start: Any) -> Array:
+    """Termination belongs to the outcome. A state is terminal only if no run can stand in it:
+    Taxi's goal states lead to each other, but only after the episode is over.
+    """
+    n = shape.n_states
+    possible = listed.probability > 0
+    state = listed.row // shape.n_actions
+    going = possible & ~listed.terminated
+    if start is None:  # it could be any state that does something
+        live = np.bincount(state, going | (possible & (listed.reward != 0)), n) > 0
+        live[listed.next_state[going]] = True
+    else:
+        links = state[going], listed.next_state[going]
+        graph = sp.csr_array((np.ones(going.sum()), links), shape=(n, n))
+        live = np.isfinite(hops(graph, distributions.start_law(start, n, None).indices))
+    ends = np.bincount(listed.next_state, possible & listed.terminated, n) > 0
+    return np.flatnonzero((ends | (np.bincount(state, possible, n) == 0)) & ~live)
 
-    # Termination belongs to the outcome. A state is terminal only if no live state enters it
-    # without ending: Taxi's goal states lead to each other, but only after the episode is over.
-    start = getattr(env, "initial_state_distrib", None)
-    going = ~outcomes.terminated
-    ended = np.unique(outcomes.next_state[outcomes.terminated])
-    if start is None:
-        return outcomes, n_actions, None, np.setdiff1d(ended, outcomes.next_state[going])
-    edges = outcomes.row[going] // n_actions, outcomes.next_state[going]
-    graph = sp.csr_array((np.ones(going.sum()), edges), shape=(n, n))
-    live = np.isfinite(hops(graph, np.flatnonzero(start)))
-    return outcomes, n_actions, start, ended[~live[ended]]
+
+def read(env: Any, options: dict[str, Any], start: Any) -> Environment:
+    if options and not isinstance(env, str):
+        raise TypeError(f"the options {list(options)} need env to be an id; set them on env itself")
+    if isinstance(env, Mapping | list | tuple):
+        listed, shape = _edges(env, None)
+        time_limit = None
+    else:
+        env = _made(env, options)
+        if (P := _attribute(env, "P")) is None:
+            raise ValueError(
+                f"env {env} has no transition table P; use a tabular one such as FrozenLake-v1, or "
+                "log its transitions and call td.fit"
+            )
+        n_actions = getattr(getattr(env, "action_space", None), "n", None)
+        listed, shape = _edges(P, None if n_actions is None else int(n_actions))
+        law = _attribute(env, "initial_state_distrib", "isd")
+        trial = rollouts.Trial(env, listed, shape)
+        start = trial.start_law(law) if start is None else start
+        trial.check_steps()
+        time_limit = _attribute(env, "_max_episode_steps")
+    terminal = _terminal(listed, shape, start)
+    outcomes, available = edges.outcomes_of("P", listed, shape, terminal)
+    return Environment(outcomes, available, start, terminal, time_limit)

@@ -1,15 +1,18 @@
 """Markov decision processes."""
 
 import dataclasses
-from collections.abc import Sequence
+import math
+from collections.abc import Mapping, Sequence
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias, get_args
 
 import numpy as np
 import scipy.sparse as sp
 from numpy.typing import ArrayLike
 
-from tdlab._models import gymnasium, planning
+from tdlab._models import edges, gymnasium, planning
 from tdlab._models import rewards as state_rewards
+from tdlab._models.edges import Shape
 from tdlab._models.model import Model
 from tdlab._models.mrp import MRP
 from tdlab._models.outcomes import Outcomes
@@ -24,25 +27,34 @@ if TYPE_CHECKING:
 Order: TypeAlias = Literal["state-first", "action-first"]
 Policy: TypeAlias = ArrayLike | Literal["uniform"]
 
+_MOST_DENSE = 10**7  # entries up to which `P` is an ordinary array
+
 
 def _is_matrix_list(values: Any) -> bool:
     listed = isinstance(values, list | tuple) or getattr(values, "dtype", None) == np.dtype(object)
     return listed and len(values) > 0 and all(getattr(x, "ndim", 0) == 2 for x in values)
 
 
-def _labels_of(P: Any) -> Labels:
-    return labels.of_states(P[0]) if _is_matrix_list(P) else None
-
-
 def _stacked(name: str, values: Any, order: str | None, states: Labels) -> tuple[Matrix, str]:
     """A three-way array as a matrix with row s * A + a, and the order it was read in."""
+    barring = name == "rewards"
     if _is_matrix_list(values) and order != "state-first":
-        parts = [inputs.square(f"{name}[{a}]", x, states) for a, x in enumerate(values)]
+        parts = [
+            inputs.square(f"{name}[{a}]", x, states, barring=barring) for a, x in enumerate(values)
+        ]
         if len(shapes := {part.shape for part in parts}) > 1:
             raise ValueError(f"{name} holds matrices of shapes {shapes}; give them all one shape")
         rows = np.arange(len(parts) * parts[0].shape[0]).reshape(len(parts), -1).T.ravel()
         return sp.vstack(list(map(sp.csr_array, parts)), format="csr")[rows], "action-first"
-    array = inputs.matrix(name, values)
+    array = inputs.matrix(name, values, barring=barring)
+    if array.ndim == 2 and array.shape[0] > array.shape[1] > 0 == array.shape[0] % array.shape[1]:
+        if order is None:
+            raise ValueError(
+                f"{name} has shape {array.shape}, a row for each state and action; pass "
+                "order='state-first' if that is row s * A + a, or 'action-first' for a * S + s"
+            )
+        rows = np.arange(array.shape[0]).reshape(-1, array.shape[1]).T.ravel()
+        return (array if order == "state-first" else array[rows]), order
     shape = array.shape if array.ndim == 3 and array.size else (0, 1, 2)
     fits = [o for o, s in (("state-first", shape[0]), ("action-first", shape[1])) if s == shape[2]]
     if not fits or (order and order not in fits):
@@ -60,19 +72,56 @@ def _stacked(name: str, values: Any, order: str | None, states: Labels) -> tuple
     return (array if order == "state-first" else array.swapaxes(0, 1)).reshape(-1, shape[2]), order
 
 
+def _rewards(rewards: Any, shape: Shape, order: str) -> Matrix:
+    n_rows = shape.n_states * shape.n_actions
+    if not _is_matrix_list(rewards):
+        found = inputs.matrix("rewards", rewards, barring=True).shape
+        if len(found) < 3 and (found != (n_rows, shape.n_states) or shape.n_actions == 1):
+            return state_rewards.read(rewards, shape, has_actions=True)
+    given = _stacked("rewards", rewards, order, shape.states)[0]
+    if given.shape != (n_rows, shape.n_states):
+        raise ValueError(f"rewards has shape {given.shape} when stacked; give it the shape of P")
+    return given
+
+
+def _usable(P: Matrix, rewards: Matrix) -> Array:
+    """The rows that lead somewhere, and not at a reward of -inf."""
+    leads = (P != 0).sum(axis=1) > 0
+    if rewards.ndim == 1:
+        return np.asarray(leads & np.isfinite(rewards))
+    barred = sp.csr_array(rewards == -np.inf)
+    return np.asarray(leads & (barred.multiply(P != 0).sum(axis=1) == 0) if barred.nnz else leads)
+
+
+def _mask(available: ArrayLike | None, shape: Shape) -> Array:
+    wanted = shape.n_states, shape.n_actions
+    if available is None:
+        return np.ones(wanted, bool)
+    mask = inputs.dense(inputs.by_action("available", available, shape.states))
+    if mask.shape != wanted or not np.isin(mask, (0, 1)).all():
+        raise ValueError(f"available={check.show(available)}; pass {wanted} flags, true or false")
+    return np.asarray(mask == 1)
+
+
 class MDP(Model):
     """A Markov decision process.
 
     Parameters
     ----------
     P : (S, A, S) or (A, S, S) array, or a list of one (S, S) matrix per action
-        Transition probabilities. The matrices may be sparse.
-    rewards : (S,), (S, A) or shaped like P
+        Transition probabilities. The matrices may be sparse, or stacked into one of S * A rows.
+    rewards : (S,), (S, A), shaped like P, or a number
     gamma, start, terminal, reward_on
         As for `MRP`.
     order : "state-first" or "action-first", optional
-        Required when S == A, since the shape cannot tell.
+        Required when the shape cannot tell: if S == A, or the rows are stacked.
+    available : (S, A) mask, optional
+        The actions that each state offers. An all-zero row of P or a reward of -inf bars one too.
     """
+
+    available: Array
+    actions: Labels
+    max_episode_steps: int | None
 
     def __init__(
         self,
@@ -84,83 +133,155 @@ class MDP(Model):
         order: Order | None = None,
         *,
         reward_on: RewardOn | None = None,
+        available: ArrayLike | None = None,
     ) -> None:
         if order is not None:
             check.choice("order", order, get_args(Order))
-        states = _labels_of(P)
+        states = labels.of_states(*P) if _is_matrix_list(P) else None  # type: ignore[misc]
         matrix, read_as = _stacked("P", P, order, states)
         n = matrix.shape[1]
-        n_actions = matrix.shape[0] // n
+        shape = Shape(n, matrix.shape[0] // n, states)
         ends = labels.state_indices("terminal", terminal, n, states)
-        matrix = distributions.normalized(
-            "P",
-            matrix,
-            ignored=(ends[:, None] * n_actions + np.arange(n_actions)).ravel(),
-            describe=lambda row: "the row of state {}, action {}".format(*divmod(row, n_actions)),
-        )
+        given = _rewards(rewards, shape, read_as)
+        usable = _usable(matrix, given) & _mask(available, shape).ravel()
+        offered = edges.offered(usable, shape, ends)
+        ignored = edges.unused_rows(offered, ends)
+        matrix = distributions.normalized("P", matrix, ignored=ignored, describe=shape.name_row)
         outcomes = Outcomes.of_matrix(matrix)
-
-        given = None if _is_matrix_list(rewards) else inputs.by_action("rewards", rewards, states)
-        if given is None or given.ndim == 3:
-            given = _stacked("rewards", rewards, read_as, states)[0]
-            state_rewards.refuse_entry(reward_on)
-            reward = outcomes.entries_of(given) if given.shape == matrix.shape else None
-        elif given.shape in ((n,), (n, n_actions)):
-            table = np.broadcast_to(inputs.dense(given).reshape(n, -1), (n, n_actions))
-            reward = state_rewards.by_state(table, outcomes, ends, reward_on)
-        else:
-            reward = None
-        if reward is None:
-            raise ValueError(
-                f"rewards has shape {given.shape}; pass ({n},), ({n}, {n_actions}) or the "
-                "shape of P"
-            )
-        outcomes = dataclasses.replace(outcomes, reward=reward).ending_at(ends, n_actions)
+        reward = state_rewards.of_outcomes(given, outcomes, shape, ends, reward_on)
+        outcomes = edges.completed(dataclasses.replace(outcomes, reward=reward), offered, ends)
         self._define(
-            outcomes, gamma=gamma, start=start, terminal=ends, states=states, n_actions=n_actions
+            outcomes,
+            gamma=gamma,
+            start=start,
+            terminal=ends,
+            states=states,
+            n_actions=shape.n_actions,
         )
+        self._set(available=check.frozen(offered), actions=None, max_episode_steps=None)
 
     def _count_states(self, outcomes: Outcomes, n_actions: int) -> int:
         return outcomes.n_rows // n_actions
 
     @classmethod
-    def from_gymnasium(cls, env: "Env[Any, Any] | str", gamma: float, **options: object) -> "MDP":
-        """The model behind a Gymnasium environment, or its id and `gymnasium.make`'s options.
+    def from_outcomes(
+        cls,
+        outcomes: Outcomes,
+        gamma: float,
+        shape: Shape,
+        *,
+        available: Array | None = None,
+        start: Start | None = None,
+        start_law: Matrix | None = None,
+        terminal: ArrayLike = (),
+        max_episode_steps: int | None = None,
+    ) -> "MDP":
+        mdp = cls.__new__(cls)
+        mdp._define(
+            outcomes,
+            gamma=gamma,
+            start=start,
+            start_law=start_law,
+            terminal=terminal,
+            states=shape.states,
+            n_actions=shape.n_actions,
+        )
+        mdp._set(available=check.frozen(_mask(available, shape)), actions=shape.actions)
+        mdp._set(max_episode_steps=max_episode_steps)
+        return mdp
 
-        The model is the task without its time limit. Environments whose `P` is missing or does not
-        describe what `step` does are refused.
+    @classmethod
+    def from_gymnasium(
+        cls,
+        env: "Env[Any, Any] | str | Mapping[int, object] | Sequence[object]",
+        gamma: float,
+        *,
+        start: Start | None = None,
+        **options: object,
+    ) -> "MDP":
+        """The model of a Gymnasium environment, of an id with `make`'s options, or of a table P.
+
+        The table and the start law are checked against a short seeded rollout of a copy of the
+        environment. `start` replaces its own law. Values are those of the task with no time limit.
         """
-        outcomes, n_actions, start, terminal = gymnasium.read(env, options)
-        outcomes = outcomes.ending_at(terminal, n_actions)
+        found = gymnasium.read(env, options, start)
         return cls.from_outcomes(
-            outcomes, gamma, start=start, terminal=terminal, n_actions=n_actions
+            found.outcomes,
+            gamma,
+            Shape(*found.available.shape),
+            available=found.available,
+            start=found.start,
+            terminal=found.terminal,
+            max_episode_steps=found.time_limit,
         )
 
-    def _policy(self, name: str, policy: Policy) -> Array:
-        n = self.n_states
-        n_actions = self.n_actions
+    @property
+    def shape(self) -> Shape:
+        return Shape(self.n_states, self.n_actions, self.states, self.actions)
+
+    @cached_property
+    def P(self) -> Array | list[Matrix]:
+        """(S, A, S); past 10^7 entries, a sparse matrix per action. Unavailable rows are zero."""
+        rows = self.transition_matrix(
+            self.outcomes.probability * self.available.ravel()[self.outcomes.row]
+        )
+        if math.prod(rows.shape) > _MOST_DENSE:
+            return [
+                check.frozen(rows[action :: self.n_actions]) for action in range(self.n_actions)
+            ]
+        return np.asarray(check.frozen(rows.toarray().reshape(*self.available.shape, -1)))
+
+    @cached_property
+    def rewards(self) -> Array:
+        """(S, A): the mean reward of each action; 0 where it is unavailable."""
+        totals = self.outcomes.totals(self.outcomes.probability * self.outcomes.reward)
+        return np.asarray(check.frozen(totals.reshape(self.available.shape) * self.available))
+
+    def _numbered(self, name: str, policy: Any) -> Any:
+        """A list of actions' labels as their numbers."""
+        if self.actions is None or np.ndim(policy) != 1:
+            return policy
+        chosen = np.asarray(labels.aligned(name, policy, self.states), object).tolist()
+        if unknown := [action for action in chosen if action not in self.actions]:
+            raise ValueError(f"{name} has {unknown[0]!r}; choose from the actions {self.actions}")
+        return list(map(self.actions.index, chosen))
+
+    def probabilities(self, name: str, policy: Policy) -> Array:
+        shape = self.shape
+        n, n_actions = shape.n_states, shape.n_actions
         if isinstance(policy, str):
             check.choice(name, policy, ("uniform",))
-            return np.full((n, n_actions), 1 / n_actions)
-        given = inputs.dense(inputs.by_action(name, policy, self.states))
+            return np.asarray(self.available / self.available.sum(axis=1, keepdims=True))
+        given = inputs.dense(
+            inputs.by_action(name, self._numbered(name, policy), self.states, self.actions)
+        )
         if given.shape == (n,):
-            actions = check.wholes(name, given, 0, n_actions - 1)
-            return np.asarray(actions[:, None] == np.arange(n_actions), float)
-        if given.shape != (n, n_actions):
+            given = 1.0 * (
+                check.wholes(name, given, 0, n_actions - 1)[:, None] == np.arange(n_actions)
+            )
+        elif given.shape == (n, n_actions):
+            given[self.terminal] = 1 / n_actions
+            given = distributions.normalized(name, given)
+        else:
             raise ValueError(
                 f"{name} has shape {given.shape}; pass ({n}, {n_actions}) probabilities, ({n},) "
                 "actions or 'uniform'"
             )
-        given[self.terminal] = 1 / n_actions
-        return np.asarray(distributions.normalized(name, given))
+        if (barred := np.argwhere((given > 0) & ~self.available)).size:
+            state, action = barred[0]
+            raise ValueError(
+                f"{name} takes {shape.name_action(action)} in {shape.name_state(state)}, where it "
+                "is unavailable; give it no probability there (see `available`)"
+            )
+        return np.asarray(given)
 
     def with_policy(self, policy: Policy, behavior: Policy | None = None) -> MRP:
         """The process that evaluates `policy`, on transitions drawn under `behavior` if given.
 
         Each is (S, A) probabilities, (S,) actions or "uniform".
         """
-        target = self._policy("policy", policy)
-        acting = target if behavior is None else self._policy("behavior", behavior)
+        target = self.probabilities("policy", policy)
+        acting = target if behavior is None else self.probabilities("behavior", behavior)
         target[self.terminal] = acting[self.terminal]
         if (uncovered := np.argwhere((target > 0) & (acting < 1e-300 * target))).size:
             raise ValueError(
@@ -190,6 +311,15 @@ class MDP(Model):
             n_actions=self.n_actions,
         )
 
+    @cached_property
+    def best_actions(self) -> Array:
+        best = planning.optimal_policy(self.outcomes, self.n_actions, self.gamma)
+        return np.asarray(edges.first_available(self.available)[np.arange(self.n_states), best])
+
     def optimal_policy(self) -> Array:
         """An optimal action for each state. Among ties, one that leads toward reward or an end."""
-        return planning.optimal_policy(self.outcomes, self.n_actions, self.gamma)
+        return (
+            self.best_actions.copy()
+            if self.actions is None
+            else np.array(self.actions)[self.best_actions]
+        )

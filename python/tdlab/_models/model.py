@@ -1,7 +1,5 @@
 """What an MRP and an MDP share."""
 
-from typing import Self
-
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -27,6 +25,7 @@ class Model(Immutable):
         *,
         gamma: float,
         start: Start | None,
+        start_law: Matrix | None = None,  # in place of `start`: kept to the last bit
         terminal: ArrayLike,
         states: Labels,
         n_actions: int,
@@ -39,43 +38,23 @@ class Model(Immutable):
             n_actions=n_actions,
             terminal=check.frozen(np.array(terminal, np.int64)),
         )
-        self._set(start_law=None if start is None else self.law_of(start))
+        self._set(start_law=start_law if start is None else self.law_of(start))
 
     def _count_states(self, outcomes: Outcomes, n_actions: int) -> int:
         return outcomes.n_rows
 
     # Members with no docstring serve the rest of tdlab, and are not in the API reference.
 
-    @classmethod
-    def from_outcomes(
-        cls,
-        outcomes: Outcomes,
-        gamma: float,
-        *,
-        start: Start | None = None,
-        start_law: Matrix | None = None,  # in place of `start`: kept to the last bit
-        terminal: ArrayLike = (),
-        states: Labels = None,
-        n_actions: int = 1,
-    ) -> Self:
-        model = cls.__new__(cls)
-        model._define(
-            outcomes,
-            gamma=gamma,
-            start=start,
-            terminal=terminal,
-            states=states,
-            n_actions=n_actions,
-        )
-        if start_law is not None:
-            model._set(start_law=start_law)
-        return model
-
     def law_of(self, start: Start) -> Matrix:
         law = distributions.start_law(start, self.n_states, self.states)
         if (ended := np.intersect1d(law.indices, self.terminal)).size:
             raise ValueError(f"start includes the terminal state {ended[0]}; start elsewhere")
         return law
+
+    def transition_matrix(self, probability: Array) -> Matrix:
+        # An episode that ends without entering a terminal state leaves its row short of 1.
+        shown = ~self.outcomes.terminated | np.isin(self.outcomes.next_state, self.terminal)
+        return self.outcomes.matrix(probability * shown, self.n_states)
 
     @property
     def start(self) -> Array | None:

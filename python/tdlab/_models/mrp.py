@@ -5,18 +5,20 @@ from functools import cached_property
 
 import numpy as np
 import scipy.sparse as sp
+from numpy.typing import ArrayLike
 
 from tdlab import _core
 from tdlab._models import rewards as state_rewards
 from tdlab._models.chain import MarkovChain
 from tdlab._models.dynamics import Dynamics
+from tdlab._models.edges import Shape
 from tdlab._models.model import Model
 from tdlab._models.outcomes import Outcomes, compact
 from tdlab._models.rewards import RewardOn
 from tdlab._numerics import graphs, solvers
 from tdlab._support import checks as check
 from tdlab._support import distributions, inputs, labels
-from tdlab._support.types import Array, Matrix, MatrixLike, Start, States
+from tdlab._support.types import Array, Labels, Matrix, MatrixLike, Start, States
 
 _DENSE_CHAIN = 2000  # states up to which `chain.P` is an ordinary array
 
@@ -28,7 +30,7 @@ class MRP(Model):
     ----------
     P : array, scipy.sparse matrix or DataFrame, (S, S)
         Transition probabilities.
-    rewards : (S,) or (S, S)
+    rewards : (S,), (S, S) or a number
         The reward for each state, or for each transition.
     gamma : float
         The discount, in [0, 1].
@@ -55,24 +57,39 @@ class MRP(Model):
         matrix = inputs.square("P", P, states)
         n = matrix.shape[0]
         ends = labels.state_indices("terminal", terminal, n, states)
-        matrix = distributions.normalized("P", matrix, ignored=ends)
+        shape = Shape(n, states=states)
+        matrix = distributions.normalized(
+            "P", matrix, ignored=ends, describe=shape.name_row if states else "row {}".format
+        )
         outcomes = Outcomes.of_matrix(matrix)
-        if labels.is_frame(rewards) and rewards.shape == (1, n):
-            rewards = rewards.iloc[0]
-        given = inputs.matrix("rewards", rewards, states, by_state=True)
-        if given.shape in ((n,), (n, 1), (1, n)):
-            table = inputs.dense(given).reshape(n, 1)
-            reward = state_rewards.by_state(table, outcomes, ends, reward_on)
-        elif given.shape == (n, n):
-            state_rewards.refuse_entry(reward_on)
-            reward = outcomes.entries_of(given)
-        else:
-            raise ValueError(
-                f"rewards has shape {given.shape}; pass ({n},), a reward for each state, or "
-                f"({n}, {n}), one for each transition"
-            )
+        given = state_rewards.read(rewards, shape, has_actions=False)
+        reward = state_rewards.of_outcomes(given, outcomes, shape, ends, reward_on)
         outcomes = dataclasses.replace(outcomes, reward=reward).ending_at(ends)
         self._define(outcomes, gamma=gamma, start=start, terminal=ends, states=states, n_actions=1)
+
+    @classmethod
+    def from_outcomes(
+        cls,
+        outcomes: Outcomes,
+        gamma: float,
+        *,
+        start: Start | None = None,
+        start_law: Matrix | None = None,
+        terminal: ArrayLike = (),
+        states: Labels = None,
+        n_actions: int = 1,
+    ) -> "MRP":
+        mrp = cls.__new__(cls)
+        mrp._define(
+            outcomes,
+            gamma=gamma,
+            start=start,
+            start_law=start_law,
+            terminal=terminal,
+            states=states,
+            n_actions=n_actions,
+        )
+        return mrp
 
     def with_start(self, start: Start) -> "MRP":
         """The same process, with every run and episode beginning at `start`."""
@@ -115,6 +132,17 @@ class MRP(Model):
         """The mean reward on leaving each state, under the target policy."""
         totals = self.outcomes.totals(self._target_probability * self.outcomes.reward)
         return np.asarray(check.frozen(totals))
+
+    @cached_property
+    def P(self) -> Matrix:
+        """The target policy's transition matrix; sparse above 2,000 states."""
+        P = self.transition_matrix(self._target_probability)
+        return check.frozen(P.toarray() if self.n_states <= _DENSE_CHAIN else P)
+
+    @property
+    def rewards(self) -> Array:
+        """The same as `expected_rewards`."""
+        return self.expected_rewards
 
     @cached_property
     def values(self) -> Array:

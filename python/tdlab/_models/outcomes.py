@@ -1,6 +1,6 @@
 """The table of outcomes that every model becomes: one per action and result, never merged."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cached_property
 
 import numpy as np
@@ -20,6 +20,14 @@ def constant(value: ArrayLike, n: int) -> Array:
 def compact(column: Array) -> Array:
     """A constant column as its one entry, which the core accepts in its place."""
     return column[:1].copy() if column.strides == (0,) else column
+
+
+def in_rows(row: Array, probability: Array) -> slice | Array:
+    """The index that puts the possible outcomes in the order of their rows."""
+    if probability.all() and (row[1:] >= row[:-1]).all():
+        return slice(None)
+    picked = np.flatnonzero(probability)
+    return picked[np.argsort(row[picked], kind="stable")]
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,10 +56,7 @@ class Outcomes:
         behavior: ArrayLike = 1.0,
     ) -> "Outcomes":
         """From columns in any order. Impossible outcomes are dropped."""
-        picked: slice | Array = slice(None)
-        if not probability.all() or (row[1:] < row[:-1]).any():
-            picked = np.flatnonzero(probability)
-            picked = picked[np.argsort(row[picked], kind="stable")]
+        picked = in_rows(row, probability)
         offsets = np.append(0, np.bincount(row[picked], minlength=n_rows).cumsum())
 
         def column(values: ArrayLike, kind: type) -> Array:
@@ -104,13 +109,21 @@ class Outcomes:
         """Each row's sum."""
         return np.add.reduceat(values, self.offsets[:-1])
 
-    def entries_of(self, matrix: Matrix) -> Array:
-        """matrix[row, next state] for each outcome."""
-        return np.asarray(matrix[self.row, self.next_state])
+    def of_rows(self, rows: Array) -> "Outcomes":
+        """These rows, in this order."""
+        counts = np.diff(self.offsets)[rows]
+        offsets = np.append(0, counts.cumsum())
+        picked = np.repeat(self.offsets[rows] - offsets[:-1], counts) + np.arange(offsets[-1])
 
-    def matrix(self, values: Array) -> Matrix:
+        def column(values: Array) -> Array:
+            return constant(values[0], len(picked)) if len(compact(values)) == 1 else values[picked]
+
+        names = [field.name for field in fields(self)][1:]
+        return Outcomes(offsets, *(column(getattr(self, name)) for name in names))
+
+    def matrix(self, values: Array, n_states: int | None = None) -> Matrix:
         """The values added up by row and next state."""
-        shape = self.n_rows, self.n_rows
+        shape = self.n_rows, n_states or self.n_rows
         parts = values, self.next_state, self.offsets.astype(np.int32)
         result = sp.csr_array(parts, shape=shape, copy=True)
         result.sum_duplicates()

@@ -1,12 +1,14 @@
-"""Reads rewards that are given by state."""
+"""Reads rewards that are given by state, by action or by transition."""
 
-from typing import Literal, TypeAlias, get_args
+from typing import Any, Literal, TypeAlias, get_args
 
 import numpy as np
 
+from tdlab._models.edges import Edges, Shape
 from tdlab._models.outcomes import Outcomes
 from tdlab._support import checks as check
-from tdlab._support.types import Array
+from tdlab._support import inputs, labels
+from tdlab._support.types import Array, Matrix
 
 RewardOn: TypeAlias = Literal["exit", "entry"]
 
@@ -26,18 +28,51 @@ def refuse_entry(reward_on: object) -> None:
         )
 
 
-def by_state(rewards: Array, outcomes: Outcomes, terminal: Array, reward_on: object) -> Array:
-    """Each outcome's reward, from a (states, actions) table."""
-    terminal_pays = len(terminal) > 0 and rewards[terminal].any()
-    if reward_on is None and terminal_pays and (rewards != rewards[0, 0]).any():
-        state = terminal[rewards[terminal].any(axis=1).argmax()]
-        raise ValueError(
-            f"rewards gives the terminal state {state} a reward, so it matters when a state's "
-            "reward is paid. Pass reward_on='entry' to pay it on arriving, or reward_on='exit' to "
-            "pay it on leaving, which a terminal state never does"
-        )
-    if is_on_entry(reward_on):
-        if (rewards != rewards[:, :1]).any():
-            refuse_entry(reward_on)
-        return np.asarray(rewards[outcomes.next_state, 0])
-    return np.asarray(rewards.ravel()[outcomes.row])
+def read(rewards: Any, shape: Shape, *, has_actions: bool) -> Matrix:
+    """A vector with one for each row of the model, or a matrix of those rows by next states."""
+    n, n_actions = shape.n_states, shape.n_actions
+    if labels.is_frame(rewards) and rewards.shape == (1, n) and not has_actions:
+        rewards = rewards.iloc[0]
+    if has_actions:
+        given = inputs.by_action("rewards", rewards, shape.states, shape.actions, barring=True)
+    else:
+        given = inputs.matrix("rewards", rewards, shape.states, by_state=True)
+    if given.shape in ((), (n,), (n, 1), (n, n_actions), (1, n)):
+        table = inputs.dense(given)
+        if table.ndim == 0:
+            return np.full(n * n_actions, table)
+        return table.reshape(n, -1).repeat(n * n_actions // table.size, axis=1).ravel()
+    if given.shape == (n * n_actions, n) and not has_actions:
+        return given
+    wanted = (
+        f"({n}, {n_actions}), or P's shape"
+        if has_actions
+        else f"({n}, {n}), one for each transition"
+    )
+    raise ValueError(
+        f"rewards has shape {given.shape}; pass ({n},), a reward for each state, or {wanted}"
+    )
+
+
+def of_outcomes(
+    rewards: Matrix, outcomes: Outcomes | Edges, shape: Shape, terminal: Array, reward_on: object
+) -> Array:
+    """Each outcome's reward, from what `read` gives."""
+    if rewards.ndim == 2:
+        refuse_entry(reward_on)
+        return np.asarray(rewards[outcomes.row, outcomes.next_state])
+    table = rewards.reshape(shape.n_states, shape.n_actions)
+    if reward_on is None and len(terminal):
+        paid = np.where(np.isfinite(table), table, 0)[terminal].any(axis=1)
+        if paid.any() and np.ptp(table[np.isfinite(table)]) > 0:
+            state = shape.name_state(terminal[paid.argmax()])
+            raise ValueError(
+                f"rewards gives the terminal {state} a reward, so it matters when a state's "
+                "reward is paid. Pass reward_on='entry' to pay it on arriving, or "
+                "reward_on='exit' to pay it on leaving, which a terminal state never does"
+            )
+    if not is_on_entry(reward_on):
+        return np.asarray(rewards[outcomes.row])
+    if (table != table[:, :1]).any():
+        refuse_entry(reward_on)
+    return np.asarray(table[outcomes.next_state, 0])

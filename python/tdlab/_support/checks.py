@@ -128,8 +128,8 @@ def _fault(values: object) -> str:
     return "holds no numbers"
 
 
-def floats(name: str, values: object) -> Array:
-    """A new, finite, C-ordered float64 array."""
+def floats(name: str, values: object, *, barring: bool = False) -> Array:
+    """A new, finite, C-ordered float64 array. With `barring`, -inf passes: it bars an action."""
     try:
         given = np.asarray(values)
         if given.dtype.kind not in "biufO" or np.ma.is_masked(values):
@@ -142,8 +142,8 @@ def floats(name: str, values: object) -> Array:
         raise ValueError(
             f"{name}={show(values)} {_fault(values)}; pass a rectangular array of real numbers"
         ) from None
-    if not np.isfinite(array).all():
-        where = tuple(np.argwhere(~np.isfinite(np.atleast_1d(array)))[0].tolist())
+    if not (fine := array < np.inf if barring else np.isfinite(array)).all():
+        where = tuple(np.argwhere(~np.atleast_1d(fine))[0].tolist())
         found = np.atleast_1d(array)[where]
         raise ValueError(
             f"{name}{list(where) if array.ndim else ''} is {'NaN' if np.isnan(found) else found}; "

@@ -6,20 +6,22 @@ import numpy as np
 import scipy.sparse as sp
 
 from tdlab._support import checks as check
-from tdlab._support.labels import aligned, is_frame
+from tdlab._support.labels import aligned, is_frame, squared
 from tdlab._support.types import Array, Labels, Matrix
 
 
-def matrix(name: str, values: Any, labels: Labels = None, *, by_state: bool = False) -> Matrix:
+def matrix(
+    name: str, values: Any, labels: Labels = None, *, by_state: bool = False, barring: bool = False
+) -> Matrix:
     """A copy as a float64 array or a canonical CSR array, with labelled rows in the states' order.
 
     With `by_state`, a square DataFrame's columns are states too.
     """
+    if by_state and is_frame(values) and min(values.shape) > 1:
+        values = squared(name, values, labels)
     values = aligned(name, values, labels)
-    if by_state and is_frame(values) and values.shape[0] == values.shape[1]:
-        values = aligned(name, values, labels, axis=1)
     if not sp.issparse(values):
-        return check.floats(name, values)
+        return check.floats(name, values, barring=barring)
     if values.ndim != 2:
         return check.floats(name, values.toarray())
     check.memory(name, 8 * values.shape[0], "pass a smaller matrix")
@@ -33,18 +35,22 @@ def matrix(name: str, values: Any, labels: Labels = None, *, by_state: bool = Fa
             raise ValueError(f"{name} is a malformed sparse matrix ({error}); rebuild it") from None
     result = sp.csr_array(values.astype(np.float64, copy=False), copy=values.format != "csr")
     result.sum_duplicates()
-    check.floats(f"{name}.data", result.data)
+    check.floats(f"{name}.data", result.data, barring=barring)
     result.eliminate_zeros()
     return result
 
 
-def by_action(name: str, values: object, labels: Labels) -> Matrix:
-    """`matrix`, where a DataFrame's numbered columns are actions."""
-    return matrix(name, aligned(name, values, None, axis=1) if is_frame(values) else values, labels)
+def by_action(
+    name: str, values: object, states: Labels, actions: Labels = None, *, barring: bool = False
+) -> Matrix:
+    """`matrix`, where a DataFrame's columns are actions."""
+    if is_frame(values) and values.shape[1] > 1:
+        values = aligned(name, values, actions, axis=1)
+    return matrix(name, values, states, barring=barring)
 
 
-def square(name: str, values: object, labels: Labels) -> Matrix:
-    result = matrix(name, values, labels, by_state=True)
+def square(name: str, values: object, labels: Labels, *, barring: bool = False) -> Matrix:
+    result = matrix(name, values, labels, by_state=True, barring=barring)
     if result.ndim != 2 or result.shape[0] != result.shape[1] or result.shape[0] == 0:
         raise ValueError(
             f"{name} has shape {result.shape}; pass a square matrix with a row for each state"

@@ -1,7 +1,9 @@
 """Matches users' labelled inputs to states, actions and features."""
 
+import itertools
+import re
 import sys
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, TypeGuard
 
 import numpy as np
@@ -35,14 +37,78 @@ def of_columns(matrix: object) -> Labels:
     return tuple(matrix.columns.tolist()) if is_frame(matrix) else None
 
 
-def of_states(P: object) -> Labels:
-    """A DataFrame's states: its index, or its columns if only they are named."""
-    if not is_frame(P):
-        return None
-    numbered = list(map(key, range(len(P))))
-    if list(map(key, P.index)) != numbered:
-        return tuple(P.index.tolist())
-    return None if set(map(key, P.columns)) == set(numbered) else of_columns(P)
+def in_order(labels: Iterable[Any]) -> list[Any]:
+    """Numbers by size, and then the rest as text."""
+    return sorted(labels, key=lambda x: (0, x) if isinstance(x, int | float) else (1, str(x)))
+
+
+def is_unlabelled(axis: object) -> bool:
+    """Whether it is the axis that pandas makes up."""
+    if not _is_instance(axis, "pandas", "Index"):
+        return True
+    index: Any = axis
+    made_up = type(index).__name__ == "RangeIndex" and index.name is None
+    return made_up and (index.start, index.step) == (0, 1)
+
+
+def _keys(labels: Iterable[object]) -> list[str]:
+    return list(map(key, labels))
+
+
+def _refuse_look_alikes(rows: set[str], columns: set[str]) -> None:
+    folded = {label.strip().casefold(): label for label in rows - columns}
+    for label in columns - rows:
+        if twin := folded.get(label.strip().casefold()):
+            raise ValueError(
+                f"the row {twin!r} and the column {label!r} differ only in letter case or spaces; "
+                "spell them alike"
+            )
+
+
+def _state_axes(matrix: "pd.DataFrame") -> tuple[list[Any], list[Any]]:
+    """The state of each row and of each column. Axes that share no label go by position."""
+    rows = set(_keys(matrix.index))
+    columns = set(_keys(matrix.columns))
+    _refuse_look_alikes(rows, columns)
+    rows_count = not is_unlabelled(matrix.index) or rows <= columns
+    columns_count = not is_unlabelled(matrix.columns) or columns <= rows
+    if rows & columns and rows_count and columns_count:
+        return matrix.index.tolist(), matrix.columns.tolist()
+    if matrix.shape[0] != matrix.shape[1]:
+        return [], []
+    is_numbered = _keys(matrix.index) == _keys(range(len(matrix)))
+    names = (matrix.columns if is_numbered else matrix.index).tolist()
+    return names, names
+
+
+def of_states(*matrices: object) -> Labels:
+    """The states of DataFrames: the rows' labels, and then any that only a column has."""
+    axes = [axis for P in matrices if is_frame(P) for axis in _state_axes(P)]
+    found: dict[str, Any] = {}
+    for label in itertools.chain(*axes):
+        found.setdefault(key(label), label)
+    labels = list(found.values())
+    if axes and len(found) > len(axes[0]) and all(re.fullmatch(r"0|-?[1-9]\d*", x) for x in found):
+        labels = sorted(map(int, found))
+    return None if _keys(labels) == _keys(range(len(labels))) else tuple(labels)
+
+
+def squared(name: str, matrix: "pd.DataFrame", labels: Labels) -> Array:
+    """With a row and a column for each state, in their order. Those that it lacks are zero."""
+    rows, columns = map(_keys, _state_axes(matrix))
+    if not rows:
+        return matrix.to_numpy()
+    if len(set(rows)) < len(rows) or len(set(columns)) < len(columns):
+        raise ValueError(f"{name} repeats a label in {check.show(rows + columns)}; give each once")
+    states = _keys(of_states(matrix) or range(len({*rows, *columns})))
+    if labels and set(states) <= set(_keys(labels)):
+        states = _keys(labels)
+    else:
+        states = np.array(states)[
+            order(name, of_states(matrix) or range(len(states)), labels)
+        ].tolist()
+    table = matrix.set_axis(rows).set_axis(columns, axis=1)
+    return table.reindex(index=states, columns=states, fill_value=0).to_numpy()
 
 
 def order(name: str, axis: Sequence[Hashable], labels: Labels) -> list[int] | slice:
