@@ -7,6 +7,7 @@ from . import replay as replay
 from . import rules as rules
 from . import schedules as schedules
 from . import splitting as splitting
+from ._data.model_files import read_model as read_model
 from ._data.replay_buffer import ReplayBuffer as ReplayBuffer
 from ._data.transitions import Transitions as Transitions
 from ._data.transitions import sample as sample

@@ -7,7 +7,7 @@ from typing import TypedDict, Unpack
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tdlab._data.log_sampling import LogSampling, rows_by_state
+from tdlab._data.log_sampling import LogSampling, numbered_like, rows_by_state
 from tdlab._data.transitions import Transitions
 from tdlab._engine.arguments import Names, read_checkpoints, read_horizon, read_metrics, read_names
 from tdlab._engine.distribute import Executor
@@ -232,9 +232,11 @@ def fit(
     if is_frame(features):
         features = rows_by_state(features, log)
     n_states = log.n_states
-    if features is not None and not log.states:  # numbered states may go on past the log's
+    if features is not None:
         rows = features if hasattr(features, "shape") else check.floats("features", features)
-        n_states = max(n_states, *rows.shape[:1], 0)
+        log = numbered_like(log, max(0, 0, *rows.shape[:1]))
+        # Numbered states may go on past the log's.
+        n_states = n_states if log.states else max(log.n_states, 0, *rows.shape[:1])
     basis = Basis(features, n_states, log.states)
     draft = Experiment(
         tasks=((Task(LogSampling(log, n_states), basis),),),

@@ -88,7 +88,7 @@ def test_a_gymnasium_id():
         ("0.1", "0,1", "line 6"),
         ("0.1", "0.1\nruns = 3", "move it above"),
         ("0.1", '0.1\nname = "../x"', "cannot name"),
-        ('name = "cycle"', 'P = "gone.npy"', "gone.npy"),
+        ('name = "cycle"', 'P = "gone.npy"\ngamma = 0.5', "gone.npy"),
         ("steps = 200", "", "steps"),
     ],
 )

@@ -17,7 +17,7 @@ def test_each_spelling_reads_alike(text, tmp_path):
 
 @pytest.mark.parametrize("cell", ["#DIV/0!", "#N/A", "#NAME?"])
 def test_a_spreadsheets_error_is_no_comment(cell, tmp_path):
-    with pytest.raises(ValueError, match="line 2 is '#"):
+    with pytest.raises(ValueError, match=r"line 2: an entry is '#.*spreadsheet"):
         read(f"1,2\n{cell},3", tmp_path)
 
 

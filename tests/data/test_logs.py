@@ -35,7 +35,7 @@ def test_files_as_people_save_them(name, tmp_path):
     [
         (b"", "state"),
         (CLEAN.replace("reward", "rewrd").encode(), "'reward'"),
-        (CLEAN.replace("terminated", "done").encode(), "'done'"),
+        (CLEAN.replace("terminated", "over").encode(), "'over' holds true and false"),
         (CLEAN.replace("-1.25", "n/a").encode(), "line 3: reward is 'n/a'"),
         (CLEAN.replace("true", "maybe").encode(), "line 4: terminated"),
         (CLEAN.replace("-1.25", '"1,250"').encode(), "thousands"),

@@ -1,5 +1,6 @@
-"""Reads the arrays that an experiment file names."""
+"""Reads a matrix or a vector: from NumPy's files, or from text with or without labels."""
 
+import itertools
 import re
 import zipfile
 from pathlib import Path
@@ -9,45 +10,151 @@ import numpy as np
 import pandas as pd
 import scipy.sparse as sp
 
-from tdlab._data.numbers import number_parser
-from tdlab._support.types import Array
+from tdlab._data import headers, records, tables
 
-_COMMENT = re.compile(r"#(?![A-Z/0]+[!?]|N/A).*")  # not a spreadsheet's #DIV/0! or #NAME?
-
-
-def _table(text: str) -> Array:
-    """Bare numbers. With semicolons or tabs between them, they may have decimal commas."""
-    uncommented = (_COMMENT.sub("", line) for line in text.splitlines())
-    trimmed = (re.sub(r"[\s,;|]+$", "", line) for line in uncommented)
-    lines = {number: line for number, line in enumerate(trimmed, 1) if line}
-    separator = next((mark for mark in ";\t|," if any(mark in x for x in lines.values())), None)
-    cells = {
-        number: [cell.strip(' "') for cell in line.split(separator)]
-        for number, line in lines.items()
-    }
-    parse = number_parser("an entry", pd.Series(cells, dtype=object).explode())
-    rows = []
-    for number, row in cells.items():
-        try:
-            rows.append(list(map(parse, row)))
-        except ValueError:
-            raise ValueError(
-                f"line {number} is {lines[number][:60]!r}; keep only numbers, or start it with #"
-            ) from None
-        if len(row) != len(rows[0]):
-            raise ValueError(
-                f"line {number} has {len(row)} numbers but the first has {len(rows[0])}"
-            )
-    return np.array(rows)
+_COMMENT = re.compile(rb"(?m)(?<![^\s\xbf])#(?![A-Z/0]+[!?]|N/A)[^\r\n]*")  # not #DIV/0! or #N/A
+_ONE_NUMBER = re.compile(r"\s*[-+\N{MINUS SIGN}]?\d+(,\d+)?\s*")
 
 
-def read_array(path: Path) -> Any:
-    """A .npy file, a SciPy sparse .npz file, or text."""
+def is_binary(path: Path) -> bool:
+    return bool(re.search(r"\.npy$|\.npz(:.+)?$", path.name, re.IGNORECASE))
+
+
+def _from_numpy(path: Path, role: str) -> Any:
+    """bundle.npz:P picks an array, and so does a name that suits the role."""
+    file, _, name = path.name.partition(":")
     try:
-        if path.suffix.lower() == ".npy":
-            return np.load(path)
-        if path.suffix.lower() == ".npz":
-            return sp.load_npz(path)
-        return _table(path.read_text("utf-8-sig"))
+        found = np.load(path.with_name(file))
+        if isinstance(found, np.ndarray):
+            return found
+        with found:
+            if {"format", "shape", "data"} <= set(found):
+                return sp.load_npz(path.with_name(file))
+            wanted = headers.role_of(role) or role
+            names = [
+                x for x in found if x == name or (not name and wanted in (x, headers.role_of(x)))
+            ]
+            names = list(found) if len(found) == 1 and not name else names
+            if len(names) != 1:
+                raise ValueError(f"it holds {list(found)}; pick one, as in '{file}:{min(found)}'")
+            return found[names[0]]
     except (ValueError, EOFError, zipfile.BadZipFile) as error:
         raise ValueError(f"{path} cannot be read as an array: {error}") from None
+
+
+def _is_number(cell: object) -> bool:
+    return not np.isnan(tables.parsed(str(cell)))
+
+
+def _counts_up(cells: Any) -> bool:
+    """0, 1, 2, ... or 1, 2, 3, ..., as pandas and R number rows and columns."""
+    numbers = [tables.parsed(str(cell)) for cell in cells]
+    return numbers in (list(range(len(numbers))), list(range(1, len(numbers) + 1)))
+
+
+def _is_data(cells: list[str], last: list[str]) -> bool:
+    """Whether a row of the head is, given one that is."""
+    first, *rest = cells
+    if _is_number(first) or any(cell.startswith("#") for cell in cells):
+        return True
+    if len(cells) != len(last) or not any(map(_is_number, rest)):
+        return False
+    heads_labels = headers.plain(first) in ("", "state", "from") or _is_number(last[0])
+    return not (heads_labels and all(map(_is_number, rest)))
+
+
+def _split(text: tables.Text, separator: str) -> tuple[list[str], int]:
+    """The header, if there is one, and the last line above the data."""
+    rows = [(tables.trimmed(row.cells), row.end) for row in text.rows(separator)]
+    above = list(itertools.takewhile(lambda row: not _is_data(row[0], rows[-1][0]), rows))
+    if len(above) == len(rows):
+        raise ValueError("it has no row of numbers; separate them by commas, semicolons or tabs")
+    if not above:
+        return [], 0
+    cells, end = above[-1]
+    width = len(rows[-1][0])
+    fits = len(cells) == width or (len(cells) == width - 1 and width > 2)  # R writes no corner
+    return cells if fits else [], end
+
+
+def _has_row_labels(table: pd.DataFrame, square: bool) -> bool:
+    corner, *names = table.columns
+    first = table.iloc[:, 0]
+    if first.dtype.kind == "O" and not all(map(_is_number, first.dropna())):
+        return not any(str(cell).startswith("#") for cell in first)
+    if square and len(names) == len(table) and _counts_up(first):
+        return True
+    if not isinstance(corner, str) or _is_number(corner):
+        return False
+    if not corner or all(map(_is_number, names)):
+        return True
+    could_be_a_state = square and table.shape[0] == table.shape[1]
+    return not could_be_a_state and (
+        headers.is_counter(corner) or headers.role_of(corner) == "state"
+    )
+
+
+def with_row_labels(table: pd.DataFrame, *, square: bool) -> pd.DataFrame:
+    """Moves the first column to the index, if it holds labels."""
+    if table.shape[1] < 2 or not _has_row_labels(table, square):
+        return table
+    return table.iloc[:, 1:].set_axis(pd.Index(table.iloc[:, 0].array, name="state"))
+
+
+def _separator(text: tables.Text, *, may_be_a_column: bool) -> str:
+    separator = text.separator()
+    if not may_be_a_column or separator not in ", ":
+        return separator
+    lines = [_ONE_NUMBER.fullmatch(line) for line in text.lines if re.search(r"\d", line)]
+    commas = [line and line[1] for line in lines]
+    if not (all(lines) and any(commas)):
+        return separator
+    if all(commas):
+        raise ValueError(
+            "the comma is ambiguous: it could mark decimals or separate two columns. Write "
+            "decimal points, or put a space after each comma between columns"
+        )
+    return ";"
+
+
+def _from_text(text: tables.Text, n_rows: int | None) -> Any:
+    if b"#" in (data := text.data()):
+        text = tables.Text(_COMMENT.sub(b"", data))
+    separator = _separator(text, may_be_a_column=n_rows is not None)
+    header, end = _split(text, separator)
+    table = text.body(separator, end)
+    # A header of numbers shows only by there being a row too many.
+    wanted = table.shape[1] if n_rows is None else n_rows
+    if not header and len(table) == wanted + 1 and _counts_up(table.iloc[0]):
+        header = [str(int(tables.parsed(str(x)))) for x in table.iloc[0]]
+        table = table.iloc[1:]
+    lines_read = table.index
+    if header:
+        table = table.set_axis([""] * (table.shape[1] - len(header)) + header, axis=1)
+    labelled = with_row_labels(table, square=n_rows is None)
+    cells = table.iloc[:, table.shape[1] - labelled.shape[1] :]
+    if all(kind.kind in "iuf" for kind in cells.dtypes) and cells.notna().all(axis=None):
+        values = cells.to_numpy(float)
+    else:
+        values = np.column_stack([tables.numbers("an entry", x) for _, x in cells.items()])
+    if labelled is table and not header:
+        return values
+    frame = pd.DataFrame(values, columns=cells.columns if header else None)
+    if header and n_rows is None:
+        frame.columns = pd.Index(list(records.labels([pd.Series(cells.columns)])[0]))
+    if labelled is not table:
+        if labelled.index.hasnans:
+            raise ValueError(f"line {lines_read[labelled.index.isna()][0]} has no label; write one")
+        frame.index = pd.Index(list(records.labels([labelled.index.to_series()])[0]), name="state")
+    return frame
+
+
+def read_array(path: Path, role: str = "P", n_rows: int | None = None) -> Any:
+    """An array, a sparse matrix, or a DataFrame if it has labels.
+
+    `n_rows` is the number of states, for anything but P.
+    """
+    if is_binary(path):
+        return _from_numpy(path, role)
+    with tables.opened(path) as text:
+        return _from_text(text, n_rows)

@@ -65,6 +65,16 @@ class LogSampling(Sampling):
         return source(table, _core.Drawing.log, sp.csr_array((1, self.n_states)))
 
 
+def numbered_like(log: Transitions, n_rows: int) -> Transitions:
+    """Ids too far between to be state numbers are those after all, if features has their rows."""
+    ids = log.states or ()
+    if n_rows == len(ids) or not ids or not all(type(x) is int and 0 <= x < n_rows for x in ids):
+        return log
+    arrays = {name: x for name, x in vars(log).items() if isinstance(x, np.ndarray)}
+    arrays |= {name: np.array(ids)[arrays[name]] for name in ("state", "next_state")}
+    return Transitions.from_sound(arrays, None, n_rows)
+
+
 def rows_by_state(features: "pd.DataFrame", log: Transitions) -> "pd.DataFrame":
     """A row for each of the log's states, by label; zeros for states that never occur."""
     import pandas as pd

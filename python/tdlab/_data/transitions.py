@@ -7,6 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from tdlab._data import columns as log_columns
+from tdlab._data import headers
+from tdlab._data.headers import Columns
 from tdlab._models.mrp import MRP
 from tdlab._models.outcomes import Outcomes, compact, constant
 from tdlab._models.sampling import ModelSampling
@@ -31,9 +33,9 @@ class Transitions(Immutable):
     Parameters
     ----------
     state, next_state : arrays
-        Small non-negative integers are state numbers. Anything else is a label: the sorted labels
-        become `states`, and the arrays hold their positions. A DataFrame given as `state` supplies
-        every column.
+        Whole numbers from 0 are state numbers, unless they are large and far between. Anything
+        else is a label: the sorted labels become `states`, and the arrays hold their positions.
+        A DataFrame given as `state` supplies every column.
     reward : array
     discount : array or number, optional
         Each transition's discount, 0 on termination. Give this or `gamma`.
@@ -47,6 +49,9 @@ class Transitions(Immutable):
         The chance of the action that was taken. Only plug-in rules read it.
     states : sequence, optional
         Every state's label, in the order wanted; `range(S)` includes states that the log missed.
+    columns : dict, optional
+        For a DataFrame: the header of any column that has no usual name, as in
+        `{"terminated": "over"}`. None says that there is no such column.
     """
 
     state: Array
@@ -72,14 +77,22 @@ class Transitions(Immutable):
         truncated: ArrayLike | None = None,
         behavior_probability: ArrayLike | None = None,
         states: Sequence[Hashable] | None = None,
+        columns: Columns | None = None,
     ) -> None:
         given = {"state": state, "reward": reward, "next_state": next_state, "discount": discount}
         given |= {"ratio": ratio, "last": last, "terminated": terminated, "truncated": truncated}
         given["behavior_probability"] = behavior_probability
-        columns = {name: value for name, value in given.items() if value is not None}
+        found = {name: value for name, value in given.items() if value is not None}
         if labels.is_frame(state):
-            columns = log_columns.of_frame(columns.pop("state")) | columns
-        self._set(**log_columns.read(columns, gamma, states))
+            from tdlab._data import records
+
+            del found["state"]
+            named = {**headers.checked(columns), **dict.fromkeys(found)}
+            required = [role for role in log_columns.REQUIRED if role not in found]
+            found |= records.read(state, named, required, from_file=False)
+        elif columns is not None:
+            raise ValueError(f"columns={check.show(columns)} needs a DataFrame; leave it out")
+        self._set(**log_columns.read(found, gamma, states))
 
     @classmethod
     def from_dataframe(
@@ -87,11 +100,16 @@ class Transitions(Immutable):
         frame: "pd.DataFrame",
         gamma: float | None = None,
         states: Sequence[Hashable] | None = None,
+        *,
+        columns: Columns | None = None,
     ) -> "Transitions":
-        """From columns state, reward and next_state; optionally terminated, truncated and ratio."""
+        """From columns state, reward and next_state; optionally terminated, truncated and ratio.
+
+        Their usual other names work too, such as s, r, sp, obs, next_obs, done, timeout and rho.
+        """
         if not labels.is_frame(frame):
             raise TypeError(f"frame is {check.show(frame)}; pass a pandas DataFrame")
-        return cls(frame, gamma=gamma, states=states)
+        return cls(frame, gamma=gamma, states=states, columns=columns)
 
     @classmethod
     def read_csv(
@@ -99,15 +117,29 @@ class Transitions(Immutable):
         path: FilePath,
         gamma: float | None = None,
         states: Sequence[Hashable] | None = None,
+        *,
+        columns: Columns | None = None,
     ) -> "Transitions":
         """From a UTF-8 file with the columns of `from_dataframe`.
 
-        Commas, semicolons, tabs or bars may separate them. Titles above the header, empty rows and
-        other columns are passed over.
+        Commas, semicolons, tabs, bars or spaces may separate them. Titles above the header and
+        empty rows are passed over.
         """
-        from tdlab._data.log_file import read_columns
+        from tdlab._data import records, tables
 
-        return cls(**read_columns(path, states is not None), gamma=gamma, states=states)
+        named = headers.checked(columns)
+        with tables.opened(path) as text:
+            if (table := records.table_of(text, named)) is None:
+                raise ValueError(
+                    "no row is a header with state, reward and next_state; add one, or name its "
+                    "columns, as in columns={'state': 'here', 'next_state': 'there'}"
+                )
+            found = records.read(
+                table, named, log_columns.REQUIRED, from_file=True, listed=states is not None
+            )
+            log = cls.__new__(cls)
+            log._set(**log_columns.read(found, gamma, states))
+        return log
 
     @classmethod
     def from_sound(cls, columns: dict[str, Array], states: Labels, n_states: int) -> "Transitions":
@@ -142,7 +174,9 @@ class Transitions(Immutable):
         """The empirical MRP: each distinct outcome of a state, at its frequency in the log.
 
         Episodes start as those in the log do. Ratios are scaled to a mean of 1 in each state.
-        States that only end episodes, or never occur, are terminal. So are those in `terminal`.
+        States that only end episodes are terminal, and so are those in `terminal`.
+        Those that never occur are terminal too if there are episodes. Otherwise they are left out,
+        and the model's `states` lists the rest.
         """
         import pandas as pd
 
@@ -174,6 +208,12 @@ class Transitions(Immutable):
         ratio = ratio * (visits / np.maximum(target_visits, 1e-300))[state]
         chances = counts.to_numpy() / visits[state]
         ends = np.union1d(named, np.flatnonzero(visits == 0))
+        states = self.states
+        if len(ends) and not (stops.any() or len(named)):
+            place = np.cumsum(visits > 0) - 1
+            state, following = place[state], place[following]
+            states = tuple((states or range(n))[s] for s in np.flatnonzero(visits).tolist())
+            n, ends = len(states), ends[:0]
         outcomes = Outcomes.of(
             n,
             row=state,
@@ -184,7 +224,7 @@ class Transitions(Immutable):
             ratio=ratio,
             behavior=np.nan,
         )
-        mrp = MRP.from_outcomes(outcomes.ending_at(ends), gamma, terminal=ends, states=self.states)
+        mrp = MRP.from_outcomes(outcomes.ending_at(ends), gamma, terminal=ends, states=states)
         if not mrp.is_episodic:
             return mrp
         firsts = np.bincount(self.state[np.append(True, self.last[:-1])], minlength=n)

@@ -47,7 +47,7 @@ class Powers:
                 )
 
         def search(t: int, power: Array | None, bit: int, among: Array) -> None:
-            """These levels are below d(t), and not below d(t + 2^(bit + 1)). They share each look."""
+            """The times of these levels lie after t, by 2^(bit + 1) at most."""
             if bit < 0 or not among.size:
                 found[among] = t + 1
                 return

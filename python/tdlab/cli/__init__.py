@@ -26,8 +26,9 @@ def _parser() -> argparse.ArgumentParser:
     run.add_argument("--threads", type=int, help="default: all CPUs")
     inspect = commands.add_parser("inspect", help="describe a problem or a saved result")
     inspect.add_argument(
-        "target", help="a result, an experiment file, or a built-in problem's name"
+        "target", help="a result, an experiment file, a log, a model's table or a built-in problem"
     )
+    inspect.add_argument("--gamma", type=float, help="the discount, for a log or an edge list")
     reproduce = commands.add_parser(
         "reproduce", help="check the two papers' claims: figures and tables"
     )

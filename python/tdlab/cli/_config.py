@@ -4,17 +4,25 @@ import tomllib
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from tdlab._data.transitions import Transitions
 from tdlab._engine.arguments import read_horizon
 from tdlab._engine.tasks import Problems
 from tdlab._learners.base import Learner
 from tdlab._support import checks as check
 from tdlab.cli._keys import SETTINGS, known
 from tdlab.cli._learners import read_learners
-from tdlab.cli._problems import read_problems
+from tdlab.cli._problems import read_features, read_log, read_problems
+
+
+class Log(NamedTuple):
+    """With no horizon, learners go once through the log itself."""
+
+    transitions: Transitions
+    features: Any
 
 
 class Config(NamedTuple):
-    problem: Problems
+    problem: Problems | Log
     learners: dict[str, Learner]
     settings: dict[str, Any]
 
@@ -37,12 +45,18 @@ def read_config(path: Path, *, import_rules: bool = True) -> Config:
         settings = {key: tables[key] for key in SETTINGS if key in tables}
         if isinstance(settings.get("checkpoints"), dict):
             settings["checkpoints"] = _spaced(settings["checkpoints"], settings)
-        problem = read_problems(
-            tables.get("problem", {}),
-            tables.get("features"),
-            runs=settings.get("runs", 1),
-            folder=path.parent,
-        )
+        model, basis = tables.get("problem", {}), tables.get("features")
+        problem: Problems | Log
+        if (
+            isinstance(model, dict)
+            and "log" in model
+            and not {"steps", "episodes"} & settings.keys()
+        ):
+            known("a file with a log and no steps", settings, ("initial", "seed", "threads"))
+            log = read_log(model, path.parent)
+            problem = Log(log, basis and read_features(basis, log.n_states, path.parent))
+        else:
+            problem = read_problems(model, basis, runs=settings.get("runs", 1), folder=path.parent)
         folder = path.parent if import_rules else None
         learners = read_learners(tables.get("learner", []), tables.get("sweeps", {}), folder)
         return Config(problem, learners, settings)

@@ -1,20 +1,26 @@
 """tdlab inspect"""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Any
 
+import h5py
+
 from tdlab import problems
 from tdlab._data.log_sampling import LogSampling
+from tdlab._data.model_files import read_source
+from tdlab._data.transitions import Transitions
 from tdlab._engine.tasks import read_problems
 from tdlab._evaluation.problem import Problem
 from tdlab._results.loading import load
 from tdlab._results.result import Result
-from tdlab.cli._config import read_config
-from tdlab.cli._problems import read_problem
+from tdlab.cli._config import Log, read_config
+from tdlab.cli._problems import is_log, read_problem
+
+_ANY_GAMMA = 0.5  # for the facts that do not depend on it
 
 
-def _describe(problem: Problem) -> None:
+def _describe(problem: Problem, without: Collection[str] = ()) -> None:
     mrp = problem.mrp
     facts: dict[str, Callable[[], Any]] = {
         "states": lambda: mrp.n_states,
@@ -34,6 +40,8 @@ def _describe(problem: Problem) -> None:
         "msve of TD(0)'s limit": lambda: float(problem.error("msve", problem.fixed_point())),
     }
     for name, fact in facts.items():
+        if name in without:
+            continue
         try:
             value = fact()
         except ValueError as error:
@@ -53,14 +61,43 @@ def _describe_result(result: Result) -> None:
     print(result.summary().to_string(float_format="{:.5g}".format))
 
 
-def command(target: str) -> None:
+def _describe_table(path: Path, gamma: float | None) -> None:
+    """A log, an edge list or a matrix, as far as it says enough."""
+    table: dict[str, Any] = {"P": path.name, "gamma": _ANY_GAMMA if gamma is None else gamma}
+    without = ["gamma", "values", "msve of TD(0)'s limit"]
+    if is_log(path):
+        print(log := Transitions.read_csv(path, table["gamma"]))
+        _describe_log(log, without * (gamma is None))
+    elif isinstance(source := read_source(path, {}), dict) and "reward" in source:
+        _describe(read_problem(table, None, path.parent), without * (gamma is None))
+    else:
+        return _describe(
+            read_problem(table | {"rewards": 0}, None, path.parent), [*without, "largest reward"]
+        )
+    print("Pass --gamma for the values.\n" * (gamma is None), end="")
+
+
+def _describe_log(log: Transitions, without: Collection[str] = ()) -> None:
+    try:
+        mrp = log.to_mrp()
+    except ValueError as error:
+        return print(f"It has no empirical model: {error}")
+    _describe(Problem(mrp), without)
+
+
+def command(target: str, gamma: float | None) -> None:
     path = Path(target)
     if path.suffix.lower() == ".toml":
         config = read_config(path, import_rules=False)
+        if isinstance(config.problem, Log):
+            print(config.problem.transitions)
+            return _describe_log(config.problem.transitions)
         rows = read_problems(config.problem, None)[0]
         if (count := sum(map(len, rows))) > 1:
             print(f"The first of {count:,} problems:")
         _describe(rows[0][0])
+    elif path.is_file() and path.suffix.lower() != ".nc" and not h5py.is_hdf5(path):
+        _describe_table(path, gamma)
     elif path.exists():
         found = load(path)
         for name, result in ({"": found} if isinstance(found, Result) else found).items():

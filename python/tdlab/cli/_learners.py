@@ -4,6 +4,7 @@ import importlib
 import inspect
 import re
 import sys
+import unicodedata
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -105,6 +106,7 @@ def read_learners(tables: object, named: object, folder: Path | None) -> dict[st
         taken = {name.casefold() for name in found}  # some file systems ignore case
         rule = type(learner).__name__
         name = table.get("name", f"{rule}-{number}" if rule.casefold() in taken else rule)
+        name = unicodedata.normalize("NFC", name) if isinstance(name, str) else name
         if (
             not isinstance(name, str)
             or not re.fullmatch(r"\w[\w .,=()+-]{0,99}", name)

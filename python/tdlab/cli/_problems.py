@@ -1,13 +1,17 @@
 """Reads an experiment file's [problem] and [features]."""
 
+import functools
 import inspect
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import scipy.sparse as sp
 
 from tdlab import features, problems
+from tdlab._data import array_files, headers, model_files, records, tables
 from tdlab._data.array_files import read_array
+from tdlab._data.transitions import Transitions
 from tdlab._engine.tasks import PerRun, Problems, per_run
 from tdlab._evaluation.problem import Problem, as_problem
 from tdlab._models.mdp import MDP
@@ -19,26 +23,74 @@ from tdlab.cli._keys import call, known
 _POLICIES = ("policy", "behavior")
 
 
-def _array(value: object, folder: Path) -> Any:
+def _array(key: str, value: object, folder: Path, n_states: int | None) -> Any:
     """Text names a file; a list of texts, one for each action. The rest are arrays already."""
-    if isinstance(value, list) and value and all(isinstance(x, str) for x in value):
-        return [_array(name, folder) for name in value]
-    return read_array(folder / value) if isinstance(value, str) and value != "uniform" else value
+    if isinstance(value, list) and value and all(isinstance(x, str) and "." in x for x in value):
+        return [_array(key, name, folder, None) for name in value]
+    return read_array(folder / value, key, n_states) if isinstance(value, str) else value
 
 
-def _vector(value: object) -> Any:
-    return (
-        value.ravel()
-        if isinstance(value, np.ndarray) and value.ndim == 2 and 1 in value.shape
-        else value
-    )
+def _vector(value: Any) -> Any:
+    if np.ndim(value) != 2 or isinstance(value, list) or sp.issparse(value) or 1 not in value.shape:
+        return value
+    if isinstance(value, np.ndarray):
+        return value.ravel()
+    return value.iloc[:, 0] if value.shape[1] == 1 else value.iloc[0]
 
 
-def _gymnasium(gymnasium: str, gamma: float, options: dict[str, object] | None = None) -> MDP:
-    return MDP.from_gymnasium(gymnasium, gamma, **(options or {}))
+def _gymnasium(
+    gymnasium: str, gamma: float, start: Any = None, options: dict[str, Any] | None = None
+) -> MDP:
+    return MDP.from_gymnasium(gymnasium, gamma, start=start, **(options or {}))
+
+
+def is_log(path: Path, columns: Any = None) -> bool:
+    if array_files.is_binary(path):
+        return False
+    named = headers.checked(columns)
+    with tables.opened(path) as text:
+        table = records.table_of(tables.Text(b"".join(text.head)), named)
+        return table is not None and "probability" not in headers.places(list(table), named, ())
+
+
+def read_log(table: dict[str, Any], folder: Path) -> Transitions:
+    known("[problem] with a log", table, ("log", "gamma", "columns", "start", "terminal"))
+    path = folder / check.instance("log", table["log"], str, "the name of a file")
+    return Transitions.read_csv(path, table.get("gamma"), columns=table.get("columns"))
+
+
+def _from_arrays(
+    folder: Path,
+    P: Any,
+    gamma: float,
+    rewards: Any = None,
+    start: Any = None,
+    terminal: Any = None,
+    reward_on: Any = None,
+    order: Any = None,
+    available: Any = None,
+    columns: Any = None,
+) -> MRP | MDP:
+    if isinstance(P, str):
+        source = model_files.read_source(folder / P, headers.checked(columns))
+    else:
+        source = _array("P", P, folder, None)
+    n = model_files.count_states(source)
+    is_file = isinstance(start, str) and (folder / start.partition(":")[0]).is_file()
+    given = {"terminal": terminal, "reward_on": reward_on, "order": order}
+    given["rewards"] = _vector(_array("rewards", rewards, folder, n))
+    given["start"] = _vector(_array("start", start, folder, n)) if is_file else start
+    if available is not None:
+        given["available"] = _array("available", available, folder, n)
+    return model_files.model_of(source, gamma, **given)
 
 
 def _model(table: dict[str, Any], folder: Path) -> Any:
+    if isinstance(table.get("P"), str) and is_log(folder / table["P"], table.get("columns")):
+        table = {"log" if key == "P" else key: value for key, value in table.items()}
+    if "log" in table:
+        mrp = read_log(table, folder).to_mrp(table.get("terminal"))
+        return mrp.with_start(table["start"]) if "start" in table else mrp
     if "name" in table:
         maker = getattr(problems, check.choice("the problem", table["name"], problems.__all__))
         return call("[problem]", maker, table, ("name", *_POLICIES))
@@ -51,29 +103,38 @@ def _model(table: dict[str, Any], folder: Path) -> Any:
             (
                 "name",
                 "gymnasium",
-                "P",
+                "log",
                 *inspect.signature(MDP).parameters,
                 *inspect.signature(problems.garnet).parameters,
             ),
         )
-        raise ValueError("[problem] needs one of the keys name, gymnasium or P; add one")
-    arrays = {key: _array(table[key], folder) for key in ("P", "rewards", "start") if key in table}
-    arrays |= {key: _vector(arrays[key]) for key in ("rewards", "start") if key in arrays}
-    P = arrays["P"]
-    has_actions = np.ndim(P[0]) == 2 if isinstance(P, list) and P else np.ndim(P) == 3
-    return call("[problem]", MDP if has_actions else MRP, table | arrays, _POLICIES)
+        raise ValueError("[problem] needs one of the keys name, gymnasium, P or log; add one")
+    return call("[problem]", functools.partial(_from_arrays, folder), table, _POLICIES)
+
+
+def _policy(key: str, value: Any, model: MDP, folder: Path) -> Any:
+    if value == "optimal":
+        return model.optimal_policy()
+    return value if value == "uniform" else _vector(_array(key, value, folder, model.n_states))
+
+
+def read_features(basis: object, n_states: int, folder: Path) -> Any:
+    table = check.instance("[features]", basis, dict, "a [features] table")
+    if "name" not in table:
+        return call(
+            "[features]", lambda file: _array("features", file, folder, n_states), table, ("name",)
+        )
+    maker = getattr(features, check.choice("the basis", table["name"], features.__all__))
+    files = [key for key in ("points", "features") if key in table]
+    table = table | {key: _array(key, table[key], folder, n_states) for key in files}
+    return call("[features]", maker, table, ("name",), n_states=n_states, points=n_states)
 
 
 def read_problem(table: dict[str, Any], basis: dict[str, Any] | None, folder: Path) -> Problem:
     model = _model(check.instance("[problem]", table, dict, "a [problem] table"), folder)
-    policies = {
-        key: _vector(_array(table[key], folder))
-        for key in _POLICIES
-        if key in table and table[key] != "optimal"
-    }
     if isinstance(model, MDP):
-        policies |= {
-            key: model.optimal_policy() for key in _POLICIES if table.get(key) == "optimal"
+        policies = {
+            key: _policy(key, table[key], model, folder) for key in _POLICIES if key in table
         }
         model = model.with_policy(**({"policy": "uniform"} | policies))
     elif stray := [key for key in _POLICIES if key in table]:
@@ -83,16 +144,7 @@ def read_problem(table: dict[str, Any], basis: dict[str, Any] | None, folder: Pa
     problem = as_problem(model)
     if basis is None:
         return problem
-    if "name" not in check.instance("[features]", basis, dict, "a [features] table"):
-        matrix = call("[features]", lambda file: _array(file, folder), basis, ("name",))
-    else:
-        maker = getattr(features, check.choice("the basis", basis["name"], features.__all__))
-        n = problem.mrp.n_states
-        table = basis | {
-            key: _array(basis[key], folder) for key in ("points", "features") if key in basis
-        }
-        matrix = call("[features]", maker, table, ("name",), n_states=n, points=n)
-    return Problem(problem.mrp, matrix)
+    return Problem(problem.mrp, read_features(basis, problem.mrp.n_states, folder))
 
 
 def _for_each_run(tables: list[dict[str, Any]], runs: object, folder: Path) -> Problem | PerRun:

@@ -8,10 +8,11 @@ from typing import Any
 import pandas as pd
 
 from tdlab import plot
+from tdlab._learners.base import Learner
 from tdlab._results.comparison import Comparison
-from tdlab._simulation import compare
+from tdlab._simulation import compare, fit
 from tdlab._support.optional import extra
-from tdlab.cli._config import read_config
+from tdlab.cli._config import Log, read_config
 
 _MOST_PRINTED = 40  # rows; of a larger study, each learner's best setting is printed
 
@@ -41,6 +42,19 @@ def _every_setting(study: Comparison) -> pd.DataFrame:
     return table[["learner", *table.columns.drop(["learner", *figures]), *figures]]
 
 
+def _fit(log: Log, learners: dict[str, Learner], settings: dict[str, Any], output: Path) -> None:
+    columns = {}
+    for name, learner in learners.items():
+        result = fit(log.transitions, learner, features=log.features, **settings)
+        output.mkdir(parents=True, exist_ok=True)
+        result.save(output / f"{name}.nc")
+        columns[name] = result.values.isel(run=0, drop=True).to_dataframe("value").reset_index()
+    table = pd.concat(columns, names=["learner"]).reset_index("learner")
+    table.to_csv(output / "values.csv", index=False)
+    print(table.to_string(index=False, na_rep="", max_rows=_MOST_PRINTED))
+    print(f"\nWritten to {output}")
+
+
 def command(file: Path, output: Path | None, threads: int | None) -> None:
     problem, learners, settings = read_config(file)
     if not learners:
@@ -49,6 +63,8 @@ def command(file: Path, output: Path | None, threads: int | None) -> None:
         )
     settings |= {} if threads is None else {"threads": threads}
     output = output or file.with_name(f"{file.stem}-results")
+    if isinstance(problem, Log):
+        return _fit(problem, learners, settings, output)
     is_new = not output.exists()
     output.mkdir(parents=True, exist_ok=True)
     try:

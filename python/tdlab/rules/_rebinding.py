@@ -73,7 +73,9 @@ class _Body:
 
 def refuse_rebinding(step: Callable[..., None], arrays: Collection[str], own: set[Any]) -> None:
     """`own` has the user's functions. A helper may rebind an array that it hands back."""
-    pending = {(step, frozenset(arrays), False)}
+    pending: set[tuple[Callable[..., object], frozenset[str], bool]] = {
+        (step, frozenset(arrays), False)
+    }
     seen = set(pending)
     while pending:
         function, names, used = pending.pop()
