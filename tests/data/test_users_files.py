@@ -122,6 +122,7 @@ def test_the_command_line_takes_a_log(write, tmp_path, capsys):
         '"A title, over\ntwo lines"\n\n;calm;storm\ncalm;0,5;0,5\n;;\nstorm;0,25;0,75\n',
         '"calm" "storm"\n"calm" 0.5 0.5\n"storm" 0.25 0.75\n',
         "calm\tstorm\r\n50%\t50%\r\n25%\t75%\r\n",
+        "STORM,from,CALM\n.5,calm,.5\n.75,storm,.25",
         "calm,0.5,0.5\nstorm,0.25,0.75\n",
         "Source|Target|Prob\nstorm|storm|.75\ncalm|calm|.5\ncalm|storm|.5\nstorm|calm|.25",
     ],
@@ -134,7 +135,7 @@ def test_one_labelled_model_in_many_forms(text, write):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ("from,calm,Storm\ncalm,.5,.5\nstorm,.25,.75", "letter case"),
+        ("from,to,p\nhome,Home,1\nHome,home,1\nhome.,home,1", "letter case"),
         ("from,calm,strom\ncalm,.5,.5\nstorm,.25,.75", "'strom'.*all zero"),
         ("0.5,0.5\n0.25,\n", "line 2: an entry is missing"),
         ("from,to,p\n0,1,1\n", "state 1 has no way out"),

@@ -96,6 +96,9 @@ def _has_row_labels(table: pd.DataFrame, square: bool) -> bool:
 
 def with_row_labels(table: pd.DataFrame, *, square: bool) -> pd.DataFrame:
     """Moves the first column to the index, if it holds labels."""
+    texts = [i for i, kind in enumerate(table.dtypes) if kind.kind == "O"]
+    if len(texts) == 1 and headers.role_of(table.columns[texts[0]]) == "state":
+        table = table.iloc[:, [*texts, *(i for i in range(table.shape[1]) if i != texts[0])]]
     if table.shape[1] < 2 or not _has_row_labels(table, square):
         return table
     return table.iloc[:, 1:].set_axis(pd.Index(table.iloc[:, 0].array, name="state"))
@@ -132,7 +135,8 @@ def _from_text(text: tables.Text, n_rows: int | None) -> Any:
     if header:
         table = table.set_axis([""] * (table.shape[1] - len(header)) + header, axis=1)
     labelled = with_row_labels(table, square=n_rows is None)
-    cells = table.iloc[:, table.shape[1] - labelled.shape[1] :]
+    cells = labelled.set_axis(table.index)
+    cells.attrs = table.attrs
     if all(kind.kind in "iuf" for kind in cells.dtypes) and cells.notna().all(axis=None):
         values = cells.to_numpy(float)
     else:
@@ -141,11 +145,11 @@ def _from_text(text: tables.Text, n_rows: int | None) -> Any:
         return values
     frame = pd.DataFrame(values, columns=cells.columns if header else None)
     if header and n_rows is None:
-        frame.columns = pd.Index(list(records.labels([pd.Series(cells.columns)])[0]))
+        frame.columns = pd.Index(list(records.labels([pd.Series(cells.columns)], listed=True)[0]))
     if labelled is not table:
         if labelled.index.hasnans:
             raise ValueError(f"line {lines_read[labelled.index.isna()][0]} has no label; write one")
-        frame.index = pd.Index(list(records.labels([labelled.index.to_series()])[0]), name="state")
+        frame.index = pd.Index(list(records.labels([labelled.index.to_series()], listed=True)[0]), name="state")
     return frame
 
 

@@ -3,6 +3,7 @@
 import itertools
 import re
 import sys
+from collections import defaultdict
 from collections.abc import Hashable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, TypeGuard
 
@@ -55,25 +56,27 @@ def _keys(labels: Iterable[object]) -> list[str]:
     return list(map(key, labels))
 
 
-def _refuse_look_alikes(rows: set[str], columns: set[str]) -> None:
-    folded = {label.strip().casefold(): label for label in rows - columns}
-    for label in columns - rows:
-        if twin := folded.get(label.strip().casefold()):
-            raise ValueError(
-                f"the row {twin!r} and the column {label!r} differ only in letter case or spaces; "
-                "spell them alike"
-            )
+def _spelled_as(rows: list[Any], columns: list[Any]) -> list[Any]:
+    """A column that differs from just one row, in letter case or spaces alone, is that row's."""
+    taken = set(_keys(columns))
+    twins = defaultdict(list)
+    for label in rows:
+        if key(label) not in taken:
+            twins[key(label).strip().casefold()].append(label)
+    exact = set(_keys(rows))
+    found = [[] if key(x) in exact else twins[key(x).strip().casefold()] for x in columns]
+    return [own[0] if len(own) == 1 else x for x, own in zip(columns, found, strict=True)]
 
 
 def _state_axes(matrix: "pd.DataFrame") -> tuple[list[Any], list[Any]]:
     """The state of each row and of each column. Axes that share no label go by position."""
     rows = set(_keys(matrix.index))
-    columns = set(_keys(matrix.columns))
-    _refuse_look_alikes(rows, columns)
+    header = _spelled_as(matrix.index.tolist(), matrix.columns.tolist())
+    columns = set(_keys(header))
     rows_count = not is_unlabelled(matrix.index) or rows <= columns
     columns_count = not is_unlabelled(matrix.columns) or columns <= rows
     if rows & columns and rows_count and columns_count:
-        return matrix.index.tolist(), matrix.columns.tolist()
+        return matrix.index.tolist(), header
     if matrix.shape[0] != matrix.shape[1]:
         return [], []
     is_numbered = _keys(matrix.index) == _keys(range(len(matrix)))
