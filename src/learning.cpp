@@ -17,7 +17,7 @@ struct OwnedMachine : Owned<Machine> {
 
 struct OwnedBatch : Owned<Batch> {
   const Target* target;
-  i64 n_metrics, n_checkpoints;
+  i64 n_metrics, n_checkpoints, n_marks;
 };
 
 const tdlab_rule* open_plugin(const py::object& capsule) {
@@ -36,17 +36,33 @@ py::capsule rule_from_address(std::uintptr_t learn, i64 version) {
   return py::capsule(rule, TDLAB_RULE_CAPSULE, [](void* p) { delete static_cast<tdlab_rule*>(p); });
 }
 
+// `limits` has a padded row for each state, or one for all.
+Owned<Choices> new_choices(u32 n_actions, bool greedy, Array<double> limits,
+                           Array<double> behavior) {
+  require(limits.ndim() == 2 && limits.shape(1) == padded(n_actions), "the limits must be padded");
+  return {{.n_actions = n_actions,
+           .greedy = greedy,
+           .limits = limits.data(),
+           .limits_stride = limits.shape(0) > 1 ? limits.shape(1) : 0,
+           .behavior = behavior.data()},
+          py::make_tuple(limits, behavior)};
+}
+
 OwnedMachine new_machine(const std::string& rule, py::object source, py::object features,
                          std::array<Schedule, 2> schedules, Sizes sizes, i64 warmup, bool lanes,
                          bool traced, bool one_trace, bool summed, bool projected, bool taped,
                          i64 n_time_averages, py::object whitened, py::object axes,
-                         py::object plugin, Array<double> behavior) {
+                         py::object plugin, Array<double> behavior, py::object choices,
+                         Array<u32> live_rows) {
   const auto& drawn = source.cast<const OwnedSource&>();
   require(behavior.size() == 1 || behavior.size() == drawn.model.n_outcomes,
           "the outcome arrays differ in length");
   require(drawn.model.source != Source::log || warmup < drawn.model.n_outcomes,
           "the log is too short");
   Setup setup{.model = drawn.model,
+              .choices = choices.is_none() ? Choices{} : unwrap<Choices>(choices),
+              .live_rows = live_rows.data(),
+              .n_live_rows = live_rows.size(),
               .features = unwrap<Matrix>(features),
               .schedules = {schedules[0], schedules[1]},
               .sizes = sizes,
@@ -65,7 +81,7 @@ OwnedMachine new_machine(const std::string& rule, py::object source, py::object 
   if (!axes.is_none()) setup.whitening = {unwrap<Matrix>(whitened), unwrap<Matrix>(axes)};
   const Target& target = active_target();
   return {{make_machine(target, rule.c_str(), setup, n_time_averages),
-           py::make_tuple(source, features, whitened, axes, plugin, behavior)},
+           py::make_tuple(source, features, whitened, axes, plugin, behavior, choices, live_rows)},
           &target,
           drawn.table};
 }
@@ -105,7 +121,7 @@ void bind_state(Batch& batch, const py::dict& state, const Table& table) {
 OwnedBatch new_batch(py::object machine, i64 first_run, py::dict state, py::list forms,
                      Array<u32> form_of, py::array overflowed_at, py::array scores,
                      py::array final_scores, py::array rates, py::object estimates,
-                     py::dict histories) {
+                     py::dict histories, py::array totals) {
   const auto& owned = machine.cast<const OwnedMachine&>();
   require(scores.ndim() == 4, "scores are by setting, run, metric and checkpoint");
   Batch batch{owned.value};
@@ -137,19 +153,32 @@ OwnedBatch new_batch(py::object machine, i64 first_run, py::dict state, py::list
     batch.histories.push_back({is_rate ? "reward_rate" : field->name,
                                grid(values, n_checkpoints * (is_rate ? 1 : field->count))});
   }
+  require(totals.ndim() == 4, "totals are by pack, run, mark and kind");
+  const i64 n_marks = totals.shape(2);
+  batch.totals = grid_of(totals, 'd', batch.n_packs(), batch.n_runs,
+                         n_marks * sizeof(Totals) / sizeof(double));
   const auto owners = py::make_tuple(machine, state, forms, form_of, overflowed_at, scores,
-                                     final_scores, rates, estimates, histories);
-  return {{batch, owners}, owned.target, n_metrics, n_checkpoints};
+                                     final_scores, rates, estimates, histories, totals);
+  return {{batch, owners}, owned.target, n_metrics, n_checkpoints, n_marks};
 }
 
 void run_batches(const std::vector<const OwnedBatch*>& owned, u64 seed, i64 horizon,
-                 bool by_episode, Array<i64> checkpoints, int threads, py::function progress) {
+                 bool by_episode, Array<i64> checkpoints, std::vector<i64> marks, int threads,
+                 py::function progress) {
   require(!owned.empty(), "there is nothing to run");
-  const Plan plan{owned[0]->target,   seed, horizon, by_episode, view(checkpoints),
-                  owned[0]->n_metrics};
+  const i64 n_marks = std::ssize(marks);
+  marks.push_back(kNever);
+  const Plan plan{.target = owned[0]->target,
+                  .seed = seed,
+                  .horizon = horizon,
+                  .by_episode = by_episode,
+                  .checkpoints = view(checkpoints),
+                  .n_metrics = owned[0]->n_metrics,
+                  .marks = marks.data()};
   std::vector<Batch> batches;
   for (const OwnedBatch* batch : owned) {
-    require(batch->n_metrics == plan.n_metrics && batch->n_checkpoints == checkpoints.size(),
+    require(batch->n_metrics == plan.n_metrics && batch->n_checkpoints == checkpoints.size() &&
+                batch->n_marks == n_marks,
             "an output array has the wrong size");
     batches.push_back(batch->value);
   }
@@ -170,9 +199,18 @@ void run_batches(const std::vector<const OwnedBatch*>& owned, u64 seed, i64 hori
 void bind_machine(py::module_& module) {
   py::class_<Schedule>(module, "Schedule")
       .def(py::init<double, double, bool>(), py::kw_only(), "offset"_a, "power"_a, "by_visit"_a);
+  py::enum_<Scheme>(module, "Scheme")
+      .value("uniform", Scheme::uniform)
+      .value("combined", Scheme::combined)
+      .value("reverse", Scheme::reverse)
+      .value("prioritized", Scheme::prioritized)
+      .value("synchronous", Scheme::synchronous);
+  py::class_<Owned<Choices>>(module, "Choices")
+      .def(py::init(&new_choices), py::kw_only(), "n_actions"_a, "greedy"_a, "limits"_a,
+           "behavior"_a);
   py::class_<Sizes>(module, "Sizes")
-      .def(py::init<i64, i64, i64, i64, i64>(), py::kw_only(), "buffer_size"_a, "batch_size"_a,
-           "n_steps"_a, "n_parameters"_a, "memory_size"_a);
+      .def(py::init<i64, i64, Scheme, i64, i64, i64>(), py::kw_only(), "buffer_size"_a,
+           "batch_size"_a, "scheme"_a, "n_steps"_a, "n_parameters"_a, "memory_size"_a);
   py::enum_<Role>(module, "Role")
       .value("setting", Role::setting)
       .value("learned", Role::learned)
@@ -188,7 +226,8 @@ void bind_machine(py::module_& module) {
   py::class_<OwnedMachine>(module, "Machine")
       .def(py::init(&new_machine), py::kw_only(), "rule"_a, "source"_a, "features"_a, "schedules"_a,
            "sizes"_a, "warmup"_a, "lanes"_a, "traced"_a, "one_trace"_a, "summed"_a, "projected"_a,
-           "taped"_a, "n_time_averages"_a, "whitened"_a, "axes"_a, "plugin"_a, "behavior"_a)
+           "taped"_a, "n_time_averages"_a, "whitened"_a, "axes"_a, "plugin"_a, "behavior"_a,
+           "choices"_a, "live_rows"_a)
       .def_property_readonly("record_size", [](Self self) { return self.value.layout.size; })
       .def_property_readonly("scratch_size",
                              [](Self self) { return self.value.layout.scratch_size; })
@@ -208,9 +247,9 @@ void bind_learning(py::module_& module) {
   py::class_<OwnedBatch>(module, "Batch")
       .def(py::init(&new_batch), py::kw_only(), "machine"_a, "first_run"_a, "state"_a, "forms"_a,
            "form_of"_a, "overflowed_at"_a, "scores"_a, "final_scores"_a, "rates"_a, "estimates"_a,
-           "histories"_a);
+           "histories"_a, "totals"_a);
   module.def("run", &run_batches, py::kw_only(), "batches"_a, "seed"_a, "horizon"_a, "by_episode"_a,
-             "checkpoints"_a, "threads"_a, "progress"_a);
+             "checkpoints"_a, "marks"_a, "threads"_a, "progress"_a);
   module.def("rule_from_address", &rule_from_address, py::kw_only(), "learn"_a, "version"_a);
 }
 

@@ -32,6 +32,14 @@ Array<i64> draw_outcomes(const OwnedSource& source, u64 seed, i64 first_run, i64
   return draw(source, seed, first_run, runs, steps, pick);
 }
 
+void set_rows(OwnedSource& source, std::span<const u32> row_of_outcome) {
+  require(row_of_outcome.size() == source.model.n_outcomes, "the outcome arrays differ in length");
+  for (const u32 outcome : source.table->outcome_by_rank()) {
+    source.row_of_rank.push_back(row_of_outcome[outcome]);
+  }
+  source.model.row_of_rank = source.row_of_rank.data();
+}
+
 u32 outcome_of_id(const OwnedSource* source, u32 id) {
   require(id < source->model.n_ids && id % 4 < 2, "the saved learner state has a damaged id");
   return baseline::outcome_of(source->model, id);
@@ -77,16 +85,20 @@ void bind_sources(py::module_& module) {
 
   py::class_<OwnedSource>(module, "Source")
       .def(py::init([](std::shared_ptr<Table> table, Source drawing, i64 n_states,
-                       Array<u32> starts, Array<double> chances) {
-             auto source = std::make_unique<OwnedSource>(OwnedSource{table, {}, {}});
+                       Array<u32> starts, Array<double> chances, std::optional<i64> time_limit,
+                       std::optional<Array<u32>> row_of_outcome) {
+             auto source = std::make_unique<OwnedSource>(OwnedSource{table, {}, {}, {}});
              const i64 offsets[] = {0, starts.size()};
              if (drawing != Source::log) {
                source->starts = AliasTable({offsets, view(chances), view(starts), {}}, n_states);
              }
              source->model = table->model(drawing, &source->starts);
+             source->model.time_limit = time_limit.value_or(kNever);
+             if (row_of_outcome) set_rows(*source, view(*row_of_outcome));
              return source;
            }),
-           py::kw_only(), "table"_a, "drawing"_a, "n_states"_a, "starts"_a, "chances"_a)
+           py::kw_only(), "table"_a, "drawing"_a, "n_states"_a, "starts"_a, "chances"_a,
+           "time_limit"_a, "row_of_outcome"_a)
       .def("outcomes", &draw_outcomes, py::kw_only(), "seed"_a, "first_run"_a, "runs"_a, "steps"_a)
       .def("outcome_of_id", py::vectorize(&outcome_of_id), "id"_a)
       .def("states", &draw_states, py::kw_only(), "seed"_a, "first_run"_a, "runs"_a, "steps"_a);

@@ -11,6 +11,7 @@ struct OwnedSource {
   std::shared_ptr<Table> table;
   AliasTable starts;
   Model model;
+  std::vector<u32> row_of_rank;
 };
 
 }  // namespace tdlab::bindings

@@ -56,7 +56,11 @@ i64 Machine::next_settling(i64 steps) const {
 }
 
 Machine make_machine(const Target& target, const char* rule, Setup setup, i64 n_time_averages) {
-  require(setup.features.n_rows == setup.model.n_states && setup.features.n_columns > 0,
+  const Choices& choices = setup.choices;
+  const i64 n_rows = setup.features.n_rows;
+  const i64 n_states = n_rows / std::max(choices.n_actions, 1u);
+  require(setup.model.n_states == (setup.model.row_of_rank ? n_states : n_rows) &&
+              setup.features.n_columns > 0,
           "the features need one row per state");
   const auto overlaps =
       std::make_shared<Buffer<double>>(carrying_pays(setup) * setup.model.n_ids / 2);
@@ -71,7 +75,13 @@ Machine make_machine(const Target& target, const char* rule, Setup setup, i64 n_
   };
   observed("time", 'Q', offsetof(Position, time), 1, kNever);
   observed("episodes", 'Q', offsetof(Position, episodes), 1, kNever);
-  observed("state", 'I', offsetof(Position, state), 1, setup.model.n_states);
+  observed("state", 'I', offsetof(Position, state), 1, n_states);
+  if (machine.acts()) {
+    observed("planned_action", 'I', offsetof(Position, planned), 1, choices.n_actions + 1);
+    observed("episode_start", 'Q', offsetof(Position, episode_start), 1, kNever / 2);
+    observed("reward_total", 'd', offsetof(Position, rewards), 1, 0);
+    observed("return_total", 'd', offsetof(Position, returns), 1, 0);
+  }
   observed("generator", 'Q', offsetof(Position, stream), sizeof(Stream) / sizeof(u64), 0);
   machine.kernel.describe(setup, layout);
   machine.period = settling_period(machine);
@@ -84,7 +94,7 @@ Machine make_machine(const Target& target, const char* rule, Setup setup, i64 n_
     append_array(layout, "weights", Role::learned, n_features, setup.lanes);
   }
   if (setup.schedules[0].by_visit || setup.schedules[1].by_visit) {
-    append_array(layout, "visits", Role::observed, setup.model.n_states, false);
+    append_array(layout, "visits", Role::observed, n_rows, false);
   }
   if (n_time_averages) {
     append_array(layout, "metric_totals", Role::learned, n_time_averages, setup.lanes);

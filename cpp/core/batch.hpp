@@ -12,8 +12,6 @@
 
 namespace tdlab {
 
-constexpr i64 kNever = i64(1) << 62;
-
 // A caller's array, with a contiguous row for each setting (or pack of settings) and run.
 struct Grid {
   std::byte* data = nullptr;
@@ -49,7 +47,9 @@ struct Machine {
   int weights_index = 0;  // among the layout's fields
 
   int lanes() const { return setup.lanes ? kLanes : 1; }
-  bool shares_weights() const { return kernel.in_place && !setup.lanes; }  // with the caller
+  bool acts() const { return setup.choices.n_actions > 0; }
+  // With the caller. An agent reads a little past its weights, and so keeps them in its record.
+  bool shares_weights() const { return kernel.in_place && !setup.lanes && !acts(); }
   const Field* field(std::string_view name) const;
 
   // The step at which a unit that was settled at this one is next settled.
@@ -70,6 +70,7 @@ struct Batch : Machine {
   Grid final_scores = {}, rates = {};
   Grid estimates = {};  // none if the kernel works in place
   std::vector<History> histories = {};
+  Grid totals = {};  // in control: [mark], for each pack
 
   i64 n_packs() const { return (n_settings + lanes() - 1) / lanes(); }
   i64 n_units() const { return n_packs() * n_runs; }
@@ -87,6 +88,7 @@ struct Plan {
   bool by_episode;
   std::span<const i64> checkpoints;  // increasing, from where the units stand up to the horizon
   i64 n_metrics;
+  const i64* marks = &kNever;  // where agents write their totals; the last is kNever
 
   i64 checkpoint(i64 index) const {
     return index < std::ssize(checkpoints) ? checkpoints[index] : kNever;

@@ -6,6 +6,7 @@
 
 #include "core/recorder.hpp"
 #include "core/state.hpp"
+#include "kernels/control/ledger.hpp"
 #include "kernels/sampling/outcome_id.hpp"
 
 namespace tdlab {
@@ -52,7 +53,8 @@ class Group {
         signals_(signals),
         longest_(longest_stretch(batch, count)),
         recorder_(plan, batch, setup_.taped ? longest_ : 1),
-        records_(count * batch.layout.size),
+        records_(count * batch.layout.size +
+                 kLanes * sizeof(double)),  // an agent reads past the end
         scratch_(batch.layout.scratch_size),
         items_(count * kBlockStride),
         decays_((1 + 2 * count * is_scheduled()) * kBlockStride),
@@ -77,10 +79,17 @@ class Group {
                         .scratch = scratch_.data(),
                         .stop = &signals_.stop,
                         .tape = nullptr,
-                        .tape_stride = tape_stride(batch_)};
+                        .tape_stride = tape_stride(batch_),
+                        .ledger = &ledgers_[count_],
+                        .visits = visits_ ? address_of(*visits_, record) : nullptr};
     load_state(batch_, unit, record);
     plan_.target->begin(model_, plan_.seed, batch_.first_run + unit.run, *record);
     batch_.kernel.start(setup_, cursors_[count_]);
+    if (batch_.acts()) {
+      ledgers_[count_] = {plan_.marks, batch_.totals.at<Totals>(unit.pack, unit.run),
+                          plan_.by_episode, kNever, 0};
+      baseline::write_due_totals(ledgers_[count_], *record, record->time);
+    }
     const i64 settles_at = batch_.next_settling(std::max<i64>(steps(count_), 0));
     members_[count_++] = {unit, {}, 0, 0, 0, settles_at, true};
   }
@@ -97,17 +106,7 @@ class Group {
         n = std::min({n, members_[r].settles_at - steps(r), steps_to_tail(r)});
         if (!plan_.by_episode) n = std::min(n, horizon_ - steps(r));
       }
-      draw(count_, n);
-      bool in_step = true;
-      for (int r = 0; r < count_; ++r) {
-        look_ahead(r, n);
-        in_step &= plan_.by_episode ? members_[r].due == kNever : time(r) == time(0);
-      }
-      if (in_step) {
-        learn(0, count_, n);
-      } else {
-        for (int r = 0; r < count_; ++r) learn(r, 1, n);
-      }
+      batch_.acts() ? act(std::min(n, longest_)) : watch(n);
       signals_.done.fetch_add(std::exchange(done_, 0), std::memory_order_relaxed);
     }
   }
@@ -194,9 +193,49 @@ class Group {
     if (!batch_.kernel.walks) plan_.target->walk(model_, cursors_, count, n);
   }
 
+  // The step or episode of the next pause.
+  i64 goal(int r) const { return recorder_.skims() ? horizon_ : std::min(checkpoint(r), horizon_); }
+
+  // Prediction: the transitions are drawn first.
+  void watch(i64 n) {
+    draw(count_, n);
+    bool in_step = true;
+    for (int r = 0; r < count_; ++r) {
+      look_ahead(r, n);
+      in_step &= plan_.by_episode ? members_[r].due == kNever : time(r) == time(0);
+    }
+    if (in_step) return learn(0, count_, n);
+    for (int r = 0; r < count_; ++r) learn(r, 1, n);
+  }
+
+  // Control: the kernel draws them, and stops each unit at its own last episode.
+  void act(i64 n) {
+    for (int r = 0; r < count_; ++r) {
+      if (plan_.by_episode) {
+        cursors_[r].ledger->last_episode = goal(r);
+        done_ -= reached(r);
+      } else {
+        n = std::min(n, goal(r) - steps(r));
+      }
+    }
+    draw(count_, n);
+    for (int r = 0; r < count_; ++r) {  // Sarsa looks at the word after the block
+      Stream ahead = cursors_[r].position->stream;
+      plan_.target->words(ahead, time(r) + n, 1, block(r) + n);
+    }
+    advance(0, count_, n);
+    for (int r = 0; r < count_; ++r) {
+      if (plan_.by_episode) done_ += reached(r);
+      if (cursors_[r].ledger->taken < n) rewind(r);
+      record_if_due(r);
+    }
+  }
+
+  i64 taken(int r, i64 n) const { return batch_.acts() ? cursors_[r].ledger->taken : n; }
+
   // Sets the unit's due time. Episodes are counted here, up to that time or over the n items left.
   void look_ahead(int r, i64 n) {
-    const i64 goal = recorder_.skims() ? horizon_ : std::min(checkpoint(r), horizon_);
+    const i64 goal = this->goal(r);
     members_[r].due = plan_.by_episode ? kNever : goal + setup_.warmup;
     if (!plan_.by_episode) return;
     i64 episodes = reached(r), t = 0;
@@ -236,7 +275,7 @@ class Group {
     for (int r = first; r < end; r += together) step(r, std::min(together, end - r), n);
     for (int r = first; r < end; ++r) {
       cursors_[r].items += n;
-      cursors_[r].position->time += n;
+      cursors_[r].position->time += taken(r, n);
     }
     if (!plan_.by_episode) done_ += n * count;
   }
@@ -251,7 +290,8 @@ class Group {
     }
     for (int i = 0; i < count && setup_.taped; ++i) {
       Member& member = members_[first + i];
-      const i64 recorded = recorder_.read_tape(member.unit, cursors[i], n, member.recorded);
+      const i64 recorded =
+          recorder_.read_tape(member.unit, cursors[i], taken(first + i, n), member.recorded);
       if (std::exchange(member.recorded, recorded) < recorded) {
         member.live = recorder_.is_alive(member.unit);
       }
@@ -260,19 +300,20 @@ class Group {
 
   void set_decays(int r, bool leads, i64 n) {
     Cursor& cursor = cursors_[r];
-    if (!leads && !visits_ && time(r) == time(r - 1)) {
+    const bool counts_visits = visits_ && !batch_.acts();  // an agent counts its own
+    if (!leads && !counts_visits && time(r) == time(r - 1)) {
       std::copy_n(cursors_[r - 1].decays, 2, cursor.decays);
       return;
     }
     double* const counts[] = {&decays_[(1 + 2 * r) * kBlockStride],
                               &decays_[(2 + 2 * r) * kBlockStride]};
-    for (i64 t = 0; visits_ && t < n; ++t) {
-      double& visits = address_of(*visits_, cursor.position)[state_left(cursor.items[t])];
+    for (i64 t = 0; counts_visits && t < n; ++t) {
+      double& visits = cursor.visits[state_left(cursor.items[t])];
       counts[0][t] = counts[1][t] = visits++;
     }
     for (int k = 0; k < 2; ++k) {
       const Schedule& schedule = setup_.schedules[k];
-      if (!schedule.power) continue;
+      if (!schedule.power || (schedule.by_visit && !counts_visits)) continue;
       const double step = double(steps(r));
       for (int t = 0; !schedule.by_visit && t < int(n); ++t) counts[k][t] = step + t;
       plan_.target->decay(schedule, counts[k], n);
@@ -283,9 +324,14 @@ class Group {
   // The last episode ended inside the block: put the walk back there, for a later resume.
   void give_back(int r, i64 unused) {
     if (unused == 0) return;
+    cursors_[r].position->state = state_left(*cursors_[r].items);
+    rewind(r);
+  }
+
+  // Puts the generator where it would stand had the block ended now.
+  void rewind(int r) {
     Position& at = *cursors_[r].position;
     const Member& member = members_[r];
-    at.state = state_left(*cursors_[r].items);
     at.stream = member.block_stream;
     plan_.target->words(at.stream, member.block_time, at.time - member.block_time, block(r));
   }
@@ -308,6 +354,7 @@ class Group {
   bool used_ = false;  // until then the records are fresh pages, which are best left untouched
   Cursor cursors_[kMaxGroup];
   Member members_[kMaxGroup];
+  Ledger ledgers_[kMaxGroup];
 };
 
 }  // namespace

@@ -70,6 +70,7 @@ Model Table::model(Source source, const AliasTable* starts) const {
   require((source == Source::log) == (log_.size() > 0), "the source does not suit the table");
   Model model{};
   model.source = source;
+  model.time_limit = kNever;
   model.n_states = n_states_;
   model.n_outcomes = n_outcomes_;
   model.details = details_.data();

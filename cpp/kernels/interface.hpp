@@ -18,7 +18,8 @@ constexpr int kLanes = 8;
 constexpr int kWordsPerDraw = 2 * kLanes;  // 32-bit words from one turn of the generator
 constexpr int kBlock = 512;                // transitions drawn at once for each run
 constexpr int kBlockStride = kBlock + 3 * kWordsPerDraw;  // room to skip, round up and look ahead
-constexpr int kMaxGroup = 32;                             // runs that one thread interleaves
+constexpr i64 kNever = i64(1) << 62;
+constexpr int kMaxGroup = 32;  // runs that one thread interleaves
 
 // One column of an alias table, with both its outcomes inside: a step costs one cache line.
 // Sources, rings and rules name an outcome by the id 4 * slot + side, which is the offset of its
@@ -59,6 +60,8 @@ struct Model {
   const Detail* details;  // at [(id + 1) >> detail_shift]
   u32 detail_shift;
   const u32* outcome_of_rank;  // null for a log, whose transition t has the id 4 t
+  const u32* row_of_rank;      // under a fixed behaviour, state * n_actions + action; else null
+  i64 time_limit;              // the most steps of an episode
   u32 n_states, n_ids, n_outcomes;
   Source source;
   bool plain;  // one discount, no importance ratios, no episodes
@@ -94,9 +97,12 @@ struct Schedule {
   bool by_visit;
 };
 
+enum class Scheme { uniform, combined, reverse, prioritized, synchronous };
+
 // The whole numbers that shape a rule's state. Each rule reads its own.
 struct Sizes {
-  i64 buffer_size, batch_size;    // replay
+  i64 buffer_size, batch_size;  // replay
+  Scheme scheme;
   i64 n_steps;                    // n-step returns
   i64 n_parameters, memory_size;  // plug-ins
 };
@@ -106,11 +112,23 @@ struct Whitening {
   Matrix features, axes;
 };
 
+// What control adds to a model. If it acts greedily, the table has a row for each state and action.
+struct Choices {
+  u32 n_actions;  // 0 in prediction
+  bool greedy;
+  const double* limits;  // by state, padded: infinity for an available action, else minus infinity
+  i64 limits_stride;     // 0 if all states are alike
+  const double* behavior;  // each pair's probability, if that is fixed
+};
+
 // What all learners of one batch share.
 struct Setup {
   Model model;
+  Choices choices;
+  const u32* live_rows;  // those that synchronous sampling draws from
+  i64 n_live_rows;
   Matrix features;
-  Schedule schedules[2];  // for alpha, and for a rule's second step size
+  Schedule schedules[2];  // for alpha, and for a second step size or epsilon
   Sizes sizes;
   i64 warmup;      // transitions that come before the first step
   bool lanes;      // one setting per vector lane
@@ -137,6 +155,24 @@ struct Position {
   u64 key;
   i64 time, episodes;
   u32 state;
+  // The rest serves control.
+  u32 planned;  // 1 + the action that is already chosen, or 0
+  i64 episode_start;
+  double rewards, returns;  // all so far, and those of the episodes that have ended
+};
+
+// The last three count the episodes that have ended.
+struct Totals {
+  double steps, rewards, episodes, returns, lengths;
+};
+
+// Where an agent writes its totals, and when it stops.
+struct Ledger {
+  const i64* mark;  // the next step or episode to write them at; the last is kNever
+  Totals* totals;
+  bool by_episode;
+  i64 last_episode;
+  i64 taken;  // the steps of the last stretch
 };
 
 // One learner's view of a stretch of transitions.
@@ -149,6 +185,8 @@ struct Cursor {
   const bool* stop;  // read atomically, by work that may take long
   double* tape;      // takes the estimate before each step, if the setup is taped
   i64 tape_stride;   // an entry's weights, then its last eight numbers for the reward rates
+  Ledger* ledger;    // in control
+  double* visits;    // of each row of the features, if a schedule counts them
 };
 
 // Estimates, `stride` apart. Each is [feature][lane], and has a reward rate for each lane.

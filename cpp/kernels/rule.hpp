@@ -45,9 +45,10 @@ Kernel with_flag(bool asked, auto use) {
   }
 }
 
-inline bool is_plain(const Setup& setup) {
-  return setup.model.plain && !setup.schedules[0].power && !setup.schedules[1].power;
+inline bool is_scheduled(const Setup& setup) {
+  return setup.schedules[0].power || setup.schedules[1].power;
 }
+inline bool is_plain(const Setup& setup) { return setup.model.plain && !is_scheduled(setup); }
 
 template <class Real, class Row, Kept kKept, bool kProjects>
 auto sparse_layout() {
@@ -187,6 +188,7 @@ class Selector {
 template <template <class> class Rule>
 Kernel select(const Setup& setup) {
   using One = Rule<double>;
+  if (setup.choices.n_actions) return {};
   return with_flag<When::asked>(setup.lanes, [&]<bool kSweep>() {
     return with_flag<One::kNeeds.trace>(setup.traced, [&]<bool kTraced>() {
       using Real = std::conditional_t<kSweep, Wide, double>;

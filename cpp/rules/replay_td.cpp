@@ -7,15 +7,15 @@ struct OneStepTD {
   TDLAB_INLINE void fields(auto&, const Setup&) {}
 };
 
-template <class Scheme>
+template <class Chooser>
 struct Replayed {
   template <class Real>
-  using TD = Replay<Real, OneStepTD, Scheme>;
+  using TD = Replay<Real, OneStepTD, Chooser>;
 };
 
 Kernel kernel_replay_td(const Setup& setup) {
-  return with_scheme(setup,
-                     [&]<class Scheme>() { return select<Replayed<Scheme>::template TD>(setup); });
+  return with_scheme(
+      setup, [&]<class Chooser>() { return select<Replayed<Chooser>::template TD>(setup); });
 }
 
 }  // namespace tdlab::TDLAB_TARGET

@@ -15,6 +15,11 @@ from ._engine.tasks import per_run as per_run
 from ._evaluation.problem import Problem as Problem
 from ._learners.base import Learner as Learner
 from ._learners.base import Tail as Tail
+from ._learners.control import DoubleQLearning as DoubleQLearning
+from ._learners.control import ExpectedSarsa as ExpectedSarsa
+from ._learners.control import QLearning as QLearning
+from ._learners.control import ReplayQLearning as ReplayQLearning
+from ._learners.control import Sarsa as Sarsa
 from ._learners.prediction import GTD2 as GTD2
 from ._learners.prediction import LSTD as LSTD
 from ._learners.prediction import TD as TD
@@ -25,6 +30,7 @@ from ._learners.prediction import MeanAdjustedTD as MeanAdjustedTD
 from ._learners.prediction import NStepTD as NStepTD
 from ._learners.prediction import ReplayTD as ReplayTD
 from ._learners.prediction import TrueOnlineTD as TrueOnlineTD
+from ._learners.replay import Prioritized as Prioritized
 from ._models.chain import MarkovChain as MarkovChain
 from ._models.mdp import MDP as MDP
 from ._models.mrp import MRP as MRP

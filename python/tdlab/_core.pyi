@@ -42,7 +42,15 @@ class Table:
 
 class Source:
     def __init__(
-        self, *, table: Table, drawing: Drawing, n_states: int, starts: Array, chances: Array
+        self,
+        *,
+        table: Table,
+        drawing: Drawing,
+        n_states: int,
+        starts: Array,
+        chances: Array,
+        time_limit: int | None,
+        row_of_outcome: Array | None,
     ) -> None: ...
     def outcomes(self, *, seed: int, first_run: int, runs: int, steps: int) -> Array: ...
     def states(self, *, seed: int, first_run: int, runs: int, steps: int) -> Array: ...
@@ -77,12 +85,23 @@ class Form:
 class Schedule:
     def __init__(self, *, offset: float, power: float, by_visit: bool) -> None: ...
 
+class Scheme(Enum):
+    uniform = 0
+    combined = 1
+    reverse = 2
+    prioritized = 3
+    synchronous = 4
+
+class Choices:
+    def __init__(self, *, n_actions: int, greedy: bool, limits: Array, behavior: Array) -> None: ...
+
 class Sizes:
     def __init__(
         self,
         *,
         buffer_size: int,
         batch_size: int,
+        scheme: Scheme,
         n_steps: int,
         n_parameters: int,
         memory_size: int,
@@ -126,6 +145,8 @@ class Machine:
         axes: Matrix | None,
         plugin: object,
         behavior: Array,
+        choices: Choices | None,
+        live_rows: Array,
     ) -> None: ...
 
 class Batch:
@@ -143,6 +164,7 @@ class Batch:
         rates: Array,
         estimates: Array | None,
         histories: dict[str, Array],
+        totals: Array,
     ) -> None: ...
 
 def run(
@@ -152,11 +174,14 @@ def run(
     horizon: int,
     by_episode: bool,
     checkpoints: Array,
+    marks: Sequence[int],
     threads: int,
     progress: Callable[[int], object],
 ) -> None: ...
 def rule_from_address(*, learn: int, version: int) -> object: ...
-def replay_slots(seed: int, run: int, buffer_size: int, batch_size: int, steps: int) -> Array: ...
+def replay_slots(
+    seed: int, run: int, buffer_size: int, batch_size: int, steps: int, filling: bool = False
+) -> Array: ...
 
 class Planner:
     def __init__(
@@ -165,12 +190,28 @@ class Planner:
     def improve(self, *, values: Array, policy: Array, sweeps: int) -> bool: ...
 
 class Ring:
-    def __init__(self, *, capacity: int, seed: int) -> None: ...
+    def __init__(
+        self, *, capacity: int, seed: int, scheme: Scheme, priority: float, correction: float
+    ) -> None: ...
     def add_scalars(
-        self, state: object, reward: object, next_state: object, discount: object, ratio: object
+        self,
+        state: object,
+        reward: object,
+        next_state: object,
+        discount: object,
+        ratio: object,
+        action: object,
     ) -> bool: ...
     def add_arrays(
-        self, *, state: Array, reward: Array, next_state: Array, discount: Array, ratio: Array
+        self,
+        *,
+        state: Array,
+        reward: Array,
+        next_state: Array,
+        discount: Array,
+        ratio: Array,
+        action: Array,
     ) -> None: ...
-    def sample(self, batch_size: int) -> tuple[Array, Array, Array, Array, Array]: ...
+    def sample_into(self, batch_size: int, columns: dict[str, object]) -> None: ...
+    def update_priorities(self, index: object, errors: object) -> bool: ...
     def __len__(self) -> int: ...

@@ -18,8 +18,11 @@ from tdlab._evaluation.basis import Basis
 from tdlab._evaluation.problem import Problem
 from tdlab._evaluation.span import whitening
 from tdlab._learners.base import Learner, as_learner
+from tdlab._learners.control import Controller
 from tdlab._learners.prediction import MeanAdjustedTD
-from tdlab._models.sampling import ModelSampling
+from tdlab._models.acting import Acting, require_no_acting
+from tdlab._models.mdp import MDP, Policy
+from tdlab._models.sampling import ModelSampling, sampling_name
 from tdlab._results.comparison import Comparison
 from tdlab._results.result import Result
 from tdlab._results.saving import files_for, run_all
@@ -37,6 +40,8 @@ class Arguments(TypedDict, total=False):
     initial: ArrayLike | None
     start: Start | None
     sampling: SamplingName
+    behavior: Policy | None
+    max_episode_steps: float | None
     metrics: Names | None
     record: Names
     checkpoints: ArrayLike | None
@@ -63,6 +68,13 @@ def _completed(draft: Experiment, record: Sequence[str]) -> Experiment:
     return dataclasses.replace(draft, tasks=tasks, record=own, rule_identity=identity)
 
 
+def _usual_metric(unit: str, sampling: SamplingName) -> str:
+    """In control."""
+    if sampling_name(sampling) == "synchronous":
+        return "max_error"
+    return "return" if unit == "episode" else "reward"
+
+
 def _run(
     problem: Problems,
     learners: Mapping[str, Learner],
@@ -72,24 +84,38 @@ def _run(
     comparison: bool,
 ) -> dict[str, Result]:
     unit, horizon = read_horizon(steps, given["episodes"])
-    metrics = read_metrics(given["metrics"])
     problems, problem_axis, runs = read_problems(problem, given["runs"])
+    acts = isinstance(problems[0][0].model, MDP)
+    metrics = read_metrics(
+        given["metrics"], _usual_metric(unit, given["sampling"]) if acts else "msve"
+    )
     weighted = bool(metrics) or any(isinstance(x, MeanAdjustedTD) for x in learners.values())
 
     def task_of(problem: Problem) -> Task:
+        if acts:
+            acting = Acting.of(
+                problem.mdp,
+                behavior=given["behavior"],
+                start=given["start"],
+                sampling=given["sampling"],
+                max_episode_steps=given["max_episode_steps"],
+            )
+            return Task(acting, problem.pair_basis, given=problem)
+        require_no_acting(given["behavior"], given["max_episode_steps"])
         drawn = ModelSampling.of(problem.mrp, given["start"], given["sampling"], weighted=weighted)
         return Task(drawn, problem.basis, given=problem)
 
     record = read_names(given["record"], str)
     recording = bool(metrics or record)
+    tasks = tuple(tuple(map(task_of, row)) for row in problems)
     first = Experiment(
-        tasks=tuple(tuple(map(task_of, row)) for row in problems),
+        tasks=tasks,
         problem_axis=problem_axis,
         learner=Learner(),
         rule_identity="",
         runs=runs,
         seed=check.seed(given["seed"]),
-        initial=problems[0][0].basis.weights("initial", given["initial"]),
+        initial=tasks[0][0].basis.weights("initial", given["initial"]),
         metrics=metrics,
         record=(),
         unit=unit,
@@ -126,6 +152,8 @@ def simulate(
     initial: ArrayLike | None = None,
     start: Start | None = None,
     sampling: SamplingName = "markov",
+    behavior: Policy | None = None,
+    max_episode_steps: float | None = None,
     metrics: Names | None = None,
     record: Names = (),
     checkpoints: ArrayLike | None = None,
@@ -137,9 +165,11 @@ def simulate(
 ) -> Result:
     """Run every setting of a learner on the same independent trajectories.
 
+    Settings that act by their own epsilon have their own, from the same random numbers.
+
     Parameters
     ----------
-    problem : Problem or MRP
+    problem : Problem, MRP or MDP
         Or several: `td.per_run(problems)`, or `td.sweep({label: problem})`.
     learner : Learner
     steps, episodes : int
@@ -147,15 +177,23 @@ def simulate(
     runs : int
         By default 1, or as many as `per_run` has problems.
     seed : int
-        A run's trajectory depends on the model, `start`, `sampling`, the seed and its number only.
+        Unless the learner acts by its epsilon, a run's trajectory does not depend on the learner.
     initial : (K,) weights or one number, optional
-        Zero by default.
+        Zero by default. In control, K * A weights or a (K, A) table.
     start : state or distribution, optional
         By default the model's own, else the stationary law. Every episode begins there.
-    sampling : "markov" or "iid"
-        "iid" draws stationary transitions independently.
+        An epsilon-greedy learner on a task with neither start nor end begins anywhere, uniformly.
+    sampling : "markov", "iid" or "synchronous"
+        "iid" draws stationary transitions independently. With "synchronous", a step of TD(0) or
+        Q-learning draws an outcome for every state, or pair, and applies all their updates.
+    behavior : (S, A) probabilities, (S,) actions or "uniform", optional
+        In control, the policy that acts, in place of the learner's epsilon-greedy one.
+    max_episode_steps : int, optional
+        In control, a time limit, at which the last step still bootstraps. By default that of the
+        model's Gymnasium environment; `math.inf` for none.
     metrics : names, optional
-        ("msve",) by default. With () nothing exact is computed.
+        By default "msve"; in control "return" for episodes, "reward" for steps, and "max_error" for
+        synchronous sampling. With () nothing exact is computed.
     record : names, optional
         What to keep at each checkpoint, for `Result.history`: "weights", and where the rule has
         them "reward_rate", "helper" or a plug-in's arrays.
@@ -177,6 +215,8 @@ def simulate(
         initial=initial,
         start=start,
         sampling=sampling,
+        behavior=behavior,
+        max_episode_steps=max_episode_steps,
         metrics=metrics,
         record=record,
         checkpoints=checkpoints,
@@ -229,6 +269,8 @@ def fit(
     order of `transitions.states`; a DataFrame is matched by label. `seed` fixes replay's draws.
     """
     log = check.instance("transitions", transitions, Transitions, "a td.Transitions")
+    if isinstance(learner, Controller):
+        raise ValueError(f"{learner} learns to act, which fit does not do; simulate an MDP with it")
     if is_frame(features):
         features = rows_by_state(features, log)
     n_states = log.n_states

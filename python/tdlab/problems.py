@@ -3,10 +3,13 @@
 import numpy as np
 import scipy.sparse as sp
 from numpy.typing import ArrayLike
+from scipy.special import ndtri
 
 from tdlab import features
 from tdlab._evaluation.problem import Problem
+from tdlab._models import edges
 from tdlab._models.edges import Shape
+from tdlab._models.grids import gridworld
 from tdlab._models.mdp import MDP
 from tdlab._models.mrp import MRP
 from tdlab._models.outcomes import Outcomes
@@ -15,8 +18,8 @@ from tdlab._support import checks as check
 from tdlab._support.types import Array
 
 __all__ = [
-    "baird", "boyan", "collision", "cycle", "garnet", "large_random_walk", "random_walk",
-    "two_clusters",
+    "baird", "boyan", "cliff_walking", "collision", "cycle", "garnet", "gridworld",
+    "large_random_walk", "maximization_bias", "random_walk", "two_clusters", "windy_gridworld",
 ]  # fmt: skip
 
 
@@ -146,6 +149,36 @@ def collision(seed: int = 0) -> Problem:
     mdp = MDP.from_outcomes(outcomes, 0.9, Shape(8, 2), start=[0.25] * 4 + [0] * 4)
     mrp = mdp.with_policy(np.zeros(8), [[1, 0]] * 4 + [[0.5, 0.5]] * 4)
     return Problem(mrp, features.binary(8, 6, 3, seed))
+
+
+def cliff_walking(gamma: float = 1.0) -> MDP:
+    """Sutton and Barto's Example 6.6. A step costs 1; a fall costs 100, and starts over."""
+    rows = ["." * 12] * 3 + ["S" + "C" * 10 + "G"]
+    return gridworld(rows, {"C": -100}, restart="C", gamma=gamma)
+
+
+def windy_gridworld(gamma: float = 1.0) -> MDP:
+    """Sutton and Barto's Example 6.5. A step costs 1, and the middle columns push upward."""
+    rows = ["." * 10] * 3 + ["S......G.."] + ["." * 10] * 3
+    return gridworld(rows, wind=[0, 0, 0, 1, 1, 1, 2, 2, 1, 0], gamma=gamma)
+
+
+def maximization_bias() -> MDP:
+    """Sutton and Barto's Example 6.7. In state 0, action 0 (left) leads on, and action 1 ends.
+
+    State 1 has ten actions, which end with one of 16 normal quantiles, of mean -0.1 and variance 1.
+    """
+    quantiles = ndtri((np.arange(16) + 0.5) / 16)
+    listed = edges.Edges(
+        row=np.append([0, 1], np.arange(10, 20).repeat(16)),
+        probability=np.append([1, 1], np.full(160, 1 / 16)),
+        next_state=np.append(1, np.full(161, 2)),
+        reward=np.append([0, 0], np.tile(quantiles / quantiles.std() - 0.1, 10)),
+        terminated=np.arange(162) > 0,
+    )
+    shape = Shape(3, 10)
+    outcomes, available = edges.outcomes_of("P", listed, shape, np.array([2]))
+    return MDP.from_outcomes(outcomes, 1.0, shape, available=available, start=0, terminal=[2])
 
 
 def cycle(n_states: int = 10, bias: float = 0.8, laziness: float = 0.5, gamma: float = 0.9) -> MRP:

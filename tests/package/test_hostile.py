@@ -2,6 +2,7 @@
 
 import inspect
 import traceback
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +13,7 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
 import tdlab as td
-from tdlab._learners.prediction import BY_NAME
+from tdlab._learners.kinds import BY_NAME
 
 # Numbers near 1e308 overflow in NumPy, which says so; that is no crash.
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
@@ -58,6 +59,8 @@ P = np.array([[0.5, 0.5, 0], [0, 0.5, 0.5], [1, 0, 0]])
 MRP = td.MRP(P, [1, 0, 2], 0.9)
 MDP, PROBLEM = td.MDP([P, P[::-1]], [1, 0, 2], 0.9), td.Problem(MRP, td.features.gaussian(3, 2))
 LOG, REPLAY = td.sample(MRP, 20), td.ReplayTD(0.1, 9, 2)
+PRIORITIZED = td.ReplayBuffer(3, scheme="prioritized")
+PRIORITIZED.add(0, 1.0, 1, 0.9)
 
 
 def simulate(model):
@@ -82,6 +85,10 @@ CALLS = {
     "error": (PROBLEM.error, ("msve", [1, 2]), repr),
     "mean_update": (PROBLEM.mean_update, ([1, 2],), repr),
     "simulate": (td.simulate, (PROBLEM, td.TD(0.1), 20), lambda result: result.summary()),
+    "control": (td.simulate, (MDP, td.Sarsa(0.1, 0.1), 20), lambda result: result.policy),
+    "gridworld": (td.problems.gridworld, (["S.", "#G"],), simulate),
+    "sample.mdp": (partial(td.sample, behavior="uniform"), (MDP, 20), len),
+    "priorities": (PRIORITIZED.update_priorities, ([0], [1.0]), repr),
     "compare": (td.compare, (PROBLEM, {"TD": td.TD(0.1)}, 20), lambda study: study.summary()),
     "per_run": (td.per_run, ([MRP, MRP],), simulate),
     "sweep": (td.sweep, ([0.1, 0.2],), lambda values: td.simulate(MRP, td.TD(values / 2), 20)),
@@ -105,12 +112,10 @@ CALLS = {
     "fourier": (td.features.fourier, (5, 2), repr),
 }
 for name, kind in BY_NAME.items():
-    required = [p for p in inspect.signature(kind).parameters.values() if p.default is p.empty]
-    CALLS[name] = (
-        kind,
-        [1] * len(required),
-        lambda learner: td.simulate(PROBLEM, learner, 20).summary(),
-    )
+    fields = inspect.signature(kind).parameters
+    required = [p for p in fields.values() if p.default is p.empty or p.name == "epsilon"]
+    task = MDP if "epsilon" in fields else PROBLEM
+    CALLS[name] = kind, [1] * len(required), lambda x, task=task: td.simulate(task, x, 20).summary()
 
 
 @pytest.mark.parametrize("name", CALLS)

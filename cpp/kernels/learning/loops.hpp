@@ -25,7 +25,7 @@ template <class Learner, Loop kLoop>
       return count;
     }
   }();
-  const Outcomes<kLoop.plain> outcomes(setup.model);
+  const Outcomes<kLoop.plain> outcomes(setup);
   const u32* ids = cursors->items;
   const bool taped = kLoop.tapes && setup.taped;
   Learner learners[kLoop.runs];
@@ -84,7 +84,7 @@ template <class Learner, Loop kLoop>
 template <class Learner, int kRuns>
 [[gnu::flatten, gnu::noinline]] void walk_and_learn(const Setup& setup, const Cursor* cursors,
                                                     i64 n) {
-  const Outcomes<true> outcomes(setup.model);
+  const Outcomes<true> outcomes(setup);
   const Alias moves = setup.model.moves;
   const u32* words = cursors->items;
   Learner learners[kRuns];

@@ -35,6 +35,11 @@ TDLAB_INLINE Doubles pow(Doubles x, double power) {
 
 TDLAB_INLINE Wide pow(const Wide& x, double power) { TDLAB_RETURN_PARTS(pow(x.part[i], power)); }
 
+TDLAB_INLINE double decayed(const Schedule& schedule, double count) {
+  const double x = count + schedule.offset;
+  return schedule.power == 1 ? 1 / x : pow(all(x), -schedule.power)[0];
+}
+
 // Replaces each count, in whole vectors, by (offset + count)^-power.
 inline void decay(const Schedule& schedule, double* counts, i64 n) {
   for (i64 i = 0; i < n; i += kLanes) {

@@ -6,7 +6,17 @@
 
 namespace tdlab::TDLAB_TARGET {
 
-enum class Purpose : u64 { moves = 1, ties, restarts, replay, redraws, counts };
+enum class Purpose : u64 {
+  moves = 1,
+  ties,
+  restarts,
+  replay,
+  redraws,
+  counts,
+  actions,
+  plans,
+  coins
+};
 
 constexpr u64 kSplitmixStep = 0x9E3779B97F4A7C15;
 
@@ -19,6 +29,23 @@ TDLAB_INLINE T mixed(T z) {
 
 TDLAB_INLINE u64 splitmix(u64 key, u64 position) {
   return mixed(key + (position + 1) * kSplitmixStep);
+}
+
+// Whether an event of this chance happens, by the word's high half. On a tie, more bits decide.
+TDLAB_INLINE bool happens(double chance, u64 word) {
+  const double scaled = (chance < 1 ? chance : 1) * 0x1p32;
+  const u64 limit = u64(i64(scaled));
+  if (__builtin_expect(word >> 32 != limit, true)) return word >> 32 < limit;
+  return double(i64(splitmix(word, 0) >> 11)) * 0x1p-53 < scaled - double(i64(limit));
+}
+
+// Exactly uniform, from the word's low half (Lemire, 2019).
+TDLAB_INLINE u64 uniform_below(u64 count, u64 word) {
+  u64 product = u32(word) * count;
+  while (__builtin_expect(u32(product) < count, false) && u32(product) < -u32(count) % u32(count)) {
+    product = u32(word = splitmix(word, 1)) * count;
+  }
+  return product >> 32;
 }
 
 // The seed is hashed before the run is added, so neighbouring seeds share no run.

@@ -220,6 +220,36 @@ TDLAB_INLINE Few few(auto make) {
              TDLAB_LAMBDA { return Few{make(i)...}; }(kTimes<kFew>);
 }
 
+// With NaN in a, both give b.
+#if defined(__AVX2__)
+TDLAB_INLINE Few min(Few a, Few b) { return _mm256_min_pd(a, b); }
+TDLAB_INLINE Few max(Few a, Few b) { return _mm256_max_pd(a, b); }
+#else
+TDLAB_INLINE Few min(Few a, Few b) { return a < b ? a : b; }
+TDLAB_INLINE Few max(Few a, Few b) { return a > b ? a : b; }
+#endif
+
+// The greatest lane, in every lane.
+TDLAB_INLINE Few everywhere_max(Few a) {
+#if defined(__AVX2__)
+  a = max(a, __builtin_shufflevector(a, a, 2, 3, 0, 1));
+  return max(a, __builtin_shufflevector(a, a, 1, 0, 3, 2));
+#else
+  return max(a, __builtin_shufflevector(a, a, 1, 0));
+#endif
+}
+
+// A bit for each lane.
+#if defined(__AVX2__)
+TDLAB_INLINE u64 lanes_equal(Few a, Few b) {
+  return u32(_mm256_movemask_pd(_mm256_cmp_pd(a, b, _CMP_EQ_OQ)));
+}
+TDLAB_INLINE u64 lanes_positive(Few a) { return u32(_mm256_movemask_pd(a)) ^ 15; }
+#else
+TDLAB_INLINE u64 lanes_equal(Few a, Few b) { return u64(a[0] == b[0]) | u64(a[1] == b[1]) << 1; }
+TDLAB_INLINE u64 lanes_positive(Few a) { return u64(a[0] > 0) | u64(a[1] > 0) << 1; }
+#endif
+
 // Each one's sum of the lanes, for little more than the shuffles of one.
 TDLAB_INLINE Few sums(const Wide (&a)[kFew]) {
 #if defined(__AVX2__)

@@ -31,7 +31,7 @@ class Tallied {
   void observe(u32 id) { note(history_.ring.push(), id); }
 
   Drawn draw(const List& list) {
-    const u32* slots = draws_.batch();
+    const u32* slots = draws_.batch(history_);
     _Pragma("GCC unroll 8") for (i64 i = 0, n = draws_.batch_size; i < n; ++i) {
       ++counts_[kinds_[slots[i]]];
     }
@@ -69,14 +69,15 @@ class Multinomial {
     return setup.sizes.buffer_size >= setup.model.n_ids / 2;
   }
   static i64 largest_batch(const Setup& setup) {
-    return is_by_outcome(setup) ? setup.model.n_outcomes : setup.sizes.buffer_size;
+    return 1 + (is_by_outcome(setup) ? setup.model.n_outcomes : setup.sizes.buffer_size);
   }
   static double cost(const Setup& setup) { return double(kBinomialCost * largest_batch(setup)); }
 
   void fields(auto& field, const Setup& setup) {
     model_ = &setup.model;
     batch_size_ = double(setup.sizes.batch_size);
-    n_kinds_ = largest_batch(setup);
+    n_kinds_ = largest_batch(setup) - 1;
+    combined_ = setup.sizes.scheme == Scheme::combined;
     by_outcome_ = is_by_outcome(setup);
     history_.fields(field, setup);
     field.observed("batch_draws", uniform_.used);
@@ -104,9 +105,11 @@ class Multinomial {
   }
 
   Drawn draw(const List& list) {
-    double draws_left = batch_size_;
+    list.ids[0] = history_.ids[history_.ring.newest()];
+    list.weights[0] = 1;
+    double draws_left = batch_size_ - combined_;
     double slots_left = history_.ring.size;
-    i64 n = 0;
+    i64 n = combined_;
     for (i64 kind = 0; kind < n_kinds_ && slots_left > 0; ++kind) {
       const double slots = by_outcome_ ? copies_[kind] : 1;
       if (slots == 0) continue;
@@ -130,6 +133,7 @@ class Multinomial {
   u32 *copies_, *examples_;  // by outcome: how many the ring holds, and an id of it
   i64 n_kinds_;
   double batch_size_;
+  bool combined_;
   bool by_outcome_;  // else by slot, when the ring is smaller than the table
 };
 

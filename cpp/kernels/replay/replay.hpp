@@ -3,7 +3,7 @@
 //
 // A scheme has fields(field, setup), start(position), observe(id), largest_batch(setup),
 // cost(setup) and step(memory, outcomes, apply). The last calls apply(n, at, share) for each
-// mini-batch, where at(first, k) gives transition first + k, whose ratio includes its weight.
+// mini-batch, where at(first, k) gives transition first + k. It may then weigh(errors, n).
 #pragma once
 
 #include "kernels/rule.hpp"
@@ -13,21 +13,21 @@ namespace tdlab::TDLAB_TARGET {
 // The first or second of two 32-bit numbers that were loaded as one.
 TDLAB_INLINE u64 half(u64 pair, int which) { return u32(pair >> 32 * (which % 2)); }
 
-template <class Real, class Rule, class Scheme>
+template <class Real, class Rule, class Chooser>
 struct Replay {
-  static constexpr Needs kNeeds{.moves_once = false, .batched = true, .tuning = Scheme::kTuning};
+  static constexpr Needs kNeeds{.moves_once = false, .batched = true, .tuning = Chooser::kTuning};
   Rule rule;
-  Scheme scheme;
+  Chooser scheme;
   u32* states;
   Real* errors;
 
-  static double cost(const Setup& setup) { return Scheme::cost(setup); }
+  static double cost(const Setup& setup) { return Chooser::cost(setup); }
 
   TDLAB_INLINE void fields(auto& field, const Setup& setup) {
     rule.fields(field, setup);
     scheme.fields(field, setup);
-    field.scratch(states, Scheme::largest_batch(setup));
-    field.scratch(errors, Scheme::largest_batch(setup));
+    field.scratch(states, Chooser::largest_batch(setup));
+    field.scratch(errors, Chooser::largest_batch(setup));
   }
 
   void start(const Position& position) { scheme.start(position); }
@@ -39,6 +39,7 @@ struct Replay {
     observe(newest.id);
     scheme.step(memory, outcomes, [&](i64 n, auto at, double share) TDLAB_LAMBDA {
       read_errors(memory, n, at);
+      if constexpr (requires { scheme.weigh(errors, n); }) scheme.weigh(errors, n);
       add_updates(memory, n, alpha * share);
     });
   }

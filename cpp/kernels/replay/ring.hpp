@@ -15,6 +15,7 @@ struct Ring {
     size += size < capacity;
     return slot;
   }
+  TDLAB_INLINE u32 newest() const { return (head ? head : capacity) - 1; }
 };
 
 TDLAB_INLINE constexpr i64 whole_draws(i64 n) {

@@ -2,15 +2,28 @@
 #pragma once
 
 #include "kernels/replay/counted.hpp"
+#include "kernels/replay/ordered.hpp"
+#include "kernels/replay/prioritized.hpp"
 
 namespace tdlab::TDLAB_TARGET {
 
-enum class Drawing { near_uniform, uniform, tallied, multinomial };
+enum class Drawing {
+  near_uniform,
+  uniform,
+  tallied,
+  multinomial,
+  reverse,
+  prioritized,
+  synchronous
+};
 
 inline Drawing drawing_of(const Setup& setup) {
   constexpr i64 kLargestNear = 1 << 16;  // a ring of a megabyte
   constexpr i64 kLeastTallied = 4;       // draws per outcome
   const Sizes& sizes = setup.sizes;
+  if (sizes.scheme == Scheme::reverse) return Drawing::reverse;
+  if (sizes.scheme == Scheme::prioritized) return Drawing::prioritized;
+  if (sizes.scheme == Scheme::synchronous) return Drawing::synchronous;
   const i64 kinds = lesser(sizes.buffer_size, setup.model.n_ids / 2);
   if (sizes.batch_size > greater(256, lesser(Multinomial::kBinomialCost * kinds, 1 << 24))) {
     return Drawing::multinomial;
@@ -24,6 +37,9 @@ class Listed {
   auto with_chosen(auto use) {
     if (drawing_ == Drawing::tallied) return use(tallied_);
     if (drawing_ == Drawing::multinomial) return use(multinomial_);
+    if (drawing_ == Drawing::reverse) return use(reverse_);
+    if (drawing_ == Drawing::prioritized) return use(prioritized_);
+    if (drawing_ == Drawing::synchronous) return use(synchronous_);
     return use(uniform_);
   }
   static auto ask(const Setup& setup, auto question) {
@@ -56,28 +72,47 @@ class Listed {
 
   TDLAB_INLINE void step(const auto& memory, const auto& outcomes, auto apply) {
     const Drawn drawn = draw();
-    const auto at = [&, list = list_](i64 first, int k) TDLAB_LAMBDA {
-      auto t = outcomes.at(memory, list.ids[first + k]);
-      t.ratio *= list.weights[first + k];
-      return t;
-    };
-    apply(drawn.n, at, drawn.share);
+    const i64 size = drawn.one_by_one ? 1 : drawn.n;
+    for (i64 done = 0; done < drawn.n; done += size) {
+      const List list{list_.ids + done, weights_ = list_.weights + done};
+      const auto at = [&](i64 first, int k) TDLAB_LAMBDA {
+        auto t = outcomes.at(memory, list.ids[first + k]);
+        list.weights[first + k] *= t.ratio;
+        t.ratio = 1;
+        return t;
+      };
+      apply(size, at, drawn.share);
+    }
+  }
+
+  template <class Real>
+  TDLAB_INLINE void weigh(Real* errors, i64 n) {
+    if constexpr (kSame<Real, double>) {
+      if (drawing_ == Drawing::prioritized) note(errors);
+    }
+    for (i64 i = 0; i < n; ++i) errors[i] *= weights_[i];
   }
 
  private:
+  [[gnu::noinline]] void note(const double* errors) { prioritized_.note(errors); }
   [[gnu::noinline]] Drawn draw() {
     return with_chosen([&](auto& scheme) { return scheme.draw(list_); });
   }
 
   Drawing drawing_;
   List list_;
+  double* weights_;  // of the batch that is being applied
   Uniform uniform_;
   Tallied tallied_;
   Multinomial multinomial_;
+  Reverse reverse_;
+  Prioritized prioritized_;
+  Synchronous synchronous_;
 };
 
-// Calls use.operator()<Scheme>().
+// Calls use.operator()<Chooser>().
 Kernel with_scheme(const Setup& setup, auto use) {
+  if (setup.lanes && setup.sizes.scheme == Scheme::prioritized) return {};
   if constexpr (kTuned) {
     if (drawing_of(setup) == Drawing::near_uniform) return use.template operator()<NearUniform>();
   }

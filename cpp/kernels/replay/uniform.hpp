@@ -16,6 +16,7 @@ struct List {
 struct Drawn {
   i64 n;
   double share;
+  bool one_by_one = false;  // each is a batch of its own
 };
 
 // A ring of outcome ids. Transition t is at t mod capacity.
@@ -35,7 +36,8 @@ struct History {
   }
 };
 
-// The slots of each step's mini-batch. Small ones are drawn ahead, several at a time.
+// The slots of each step's mini-batch. Once the ring is full, small ones are drawn several at a
+// time.
 class SlotDraws {
  public:
   u32 batch_size;
@@ -44,6 +46,9 @@ class SlotDraws {
     batch_size = u32(setup.sizes.batch_size);
     capacity_ = u32(setup.sizes.buffer_size);
     n_batches_ = u32(batches_per_draw(batch_size));
+    combined_ = setup.sizes.scheme == Scheme::combined;
+    warmup_ = u32(setup.warmup);
+    field.working(stored_);
     field.generator("batch_generator", generator_);
     field.working(batch_);
     field.working(ahead_, 1);
@@ -53,13 +58,23 @@ class SlotDraws {
   void start(const Position& position) {
     if (!is_seeded(*generator_)) seed(*generator_, position.key, Purpose::replay);
     batch_ = u32(greater(position.time - capacity_, 0) % n_batches_);
+    stored_ = u32(lesser(greater(position.time, warmup_), capacity_));
     *ahead_ = *generator_;
     draw();
   }
 
-  TDLAB_INLINE const u32* batch() const { return slots_ + batch_ * batch_size; }
+  // Combined replay (Zhang and Sutton, 2017) always has the newest transition in it.
+  TDLAB_INLINE const u32* batch(const History& history) const {
+    u32* slots = slots_ + batch_ * batch_size;
+    if (combined_) *slots = history.ring.newest();
+    return slots;
+  }
   TDLAB_INLINE void move_on() {
-    if (++batch_ < n_batches_) return;
+    if (stored_ < capacity_) {
+      ++stored_;
+    } else if (++batch_ < n_batches_) {
+      return;
+    }
     batch_ = 0;
     draw();
   }
@@ -67,12 +82,15 @@ class SlotDraws {
  private:
   TDLAB_INLINE void draw() {
     *generator_ = *ahead_;
-    draw_slots(*ahead_, capacity_, n_batches_ * batch_size, slots_);
+    const bool full = stored_ == capacity_;
+    draw_slots(*ahead_, stored_ + !full, (full ? n_batches_ : 1) * batch_size, slots_);
   }
 
   Stream *generator_, *ahead_;  // before and after the draw that holds the coming batch
   u32* slots_;
-  u32 capacity_, n_batches_, batch_;
+  u32 capacity_, warmup_, n_batches_, batch_;
+  u32 stored_;  // before the coming step's own transition
+  bool combined_;
 };
 
 // Each transition is also written out beside the ring, which spares a sample two loads. That pays
@@ -84,7 +102,7 @@ class NearUniform {
   static double cost(const Setup& setup) { return double(setup.sizes.batch_size); }
 
   TDLAB_INLINE void fields(auto& field, const Setup& setup) {
-    slots_ = setup.model.moves.slots;
+    model_ = &setup.model;
     share_ = 1 / double(setup.sizes.batch_size);
     history_.fields(field, setup);
     draws_.fields(field, setup);
@@ -100,7 +118,7 @@ class NearUniform {
   TDLAB_INLINE void observe(u32 id) { put(history_.ring.push(), id); }
 
   TDLAB_INLINE void step(const auto& memory, const auto& outcomes, auto apply) {
-    const u32* slots = draws_.batch();
+    const u32* slots = draws_.batch(history_);
     const auto at = [&](i64 first, int k) TDLAB_LAMBDA {
       const u64 slot = half(load<u64>(slots + first + k / 2 * 2), k);
       const u64 states = entries_[slot].states;
@@ -119,13 +137,13 @@ class NearUniform {
 
   TDLAB_INLINE void put(u32 slot, u32 id) {
     history_.ids[slot] = id;
-    entries_[slot] = {state_left(slots_, id) | u64(next_state(slots_, id)) << 32,
-                      reward(slots_, id)};
+    const Slot* slots = model_->moves.slots;
+    entries_[slot] = {row_of(*model_, id) | u64(next_state(slots, id)) << 32, reward(slots, id)};
   }
 
   History history_;
   SlotDraws draws_;
-  const Slot* slots_;
+  const Model* model_;
   Entry* entries_;
   double share_;
 };
@@ -149,7 +167,7 @@ class Uniform {
   void observe(u32 id) { history_.ids[history_.ring.push()] = id; }
 
   Drawn draw(const List& list) {
-    const u32* slots = draws_.batch();
+    const u32* slots = draws_.batch(history_);
     const i64 n = draws_.batch_size;
     for (i64 i = 0; i < n; ++i) {
       list.ids[i] = history_.ids[slots[i]];

@@ -22,6 +22,11 @@ TDLAB_INLINE u32 outcome_of(const Model& model, u64 id) {
   return model.outcome_of_rank ? model.outcome_of_rank[rank_of(id)] : u32(id / 4);
 }
 
+// The row of the features that an outcome updates: its state's, or in control its pair's.
+TDLAB_INLINE u32 row_of(const Model& model, u64 id) {
+  return model.row_of_rank ? model.row_of_rank[rank_of(id)] : state_left(model.moves.slots, id);
+}
+
 TDLAB_INLINE const Detail& detail_of(const Model& model, u64 id) {
   return model.details[(id + 1) >> model.detail_shift];
 }

@@ -56,6 +56,11 @@ TDLAB_INLINE Move move(const Alias& moves, u64 state, u32 word, const Cursor& cu
   });
 }
 
+// Whether step t of a stretch is the last that the episode's time limit allows.
+TDLAB_INLINE bool is_at_limit(const Model& model, const Position& at, i64 t) {
+  return at.time + t + 1 - at.episode_start >= model.time_limit;
+}
+
 // Calls run.operator()<size>(first) on near-equal groups of at most eight, with the size known at
 // compile time so that each run's state stays in a register.
 template <int kSize = 8>
@@ -95,7 +100,9 @@ void walk_far(const Model model, const Cursor* cursors, int count, i64 n) {
     for (const Cursor* cursor = cursors; cursor < cursors + count; ++cursor) {
       Position& at = *cursor->position;
       Move taken = move<kUniform>(model.moves, at.state, cursor->items[t], *cursor, t);
-      if (model.source == Source::walk_with_restarts && !detail_of(model, taken.id).going) {
+      if (model.source == Source::walk_with_restarts &&
+          (!detail_of(model, taken.id).going || is_at_limit(model, at, t))) {
+        at.episode_start = at.time + t + 1;
         taken.next = restart(model, at.key, at.time + t + 1);
       }
       cursor->items[t] = taken.id, at.state = taken.next;

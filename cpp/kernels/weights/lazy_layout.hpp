@@ -86,6 +86,8 @@ class LazyLayout : public SparseLayout<Real, kKept, Row> {
   }
   TDLAB_INLINE Real dot(Named<kHelper>, Named<kTrace>) const { return trace_dot_[kHelper]; }
 
+  void neighbouring_dots() = delete;  // each entry has its own epoch
+
   TDLAB_INLINE Real difference(Row x, double discount, Row next) const {
     return mul_add(discount, dot(w, next), -dot(w, x));
   }

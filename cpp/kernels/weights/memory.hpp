@@ -9,7 +9,7 @@ namespace tdlab::TDLAB_TARGET {
 
 template <class Row>
 struct Transition {
-  u64 id, state, next_state;
+  u64 id, state, next_state;  // in control, `state` is the pair's row
   Row x, next;
   double reward, discount, ratio;
   double going;  // 0 where an episode ends, else 1

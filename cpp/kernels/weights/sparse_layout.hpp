@@ -45,6 +45,17 @@ class SparseLayout : public Vectors<Real, kKept> {
     return total;
   }
 
+  // With x moved along by `shift` columns, and by the next few. It may read past the last weight.
+  template <int kIndex>
+  TDLAB_INLINE Few neighbouring_dots(Named<kIndex>, Row x, u64 shift) const
+    requires kSame<Real, double>
+  {
+    Few total = -Few{};
+    x.each([&](u64 i, double value)
+               TDLAB_LAMBDA { total += value * load<Few>(cells[kIndex] + i + shift); });
+    return total;
+  }
+
   TDLAB_INLINE Real difference(Row x, double discount, Row next) const {
     return mul_add(discount, dot(w, next), -dot(w, x));
   }

@@ -149,7 +149,9 @@ def _from_text(text: tables.Text, n_rows: int | None) -> Any:
     if labelled is not table:
         if labelled.index.hasnans:
             raise ValueError(f"line {lines_read[labelled.index.isna()][0]} has no label; write one")
-        frame.index = pd.Index(list(records.labels([labelled.index.to_series()], listed=True)[0]), name="state")
+        frame.index = pd.Index(
+            list(records.labels([labelled.index.to_series()], listed=True)[0]), name="state"
+        )
     return frame
 
 

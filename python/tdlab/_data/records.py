@@ -75,7 +75,9 @@ def labels(columns: Sequence[pd.Series], *, listed: bool = False) -> list[Any]:
         names |= {text: number for text in names if (number := _whole(text)) is not None}
     spellings: dict[str, str] = {}
     for text in sorted(text for text, name in names.items() if isinstance(name, str)):
-        twin = spellings.setdefault(unicodedata.normalize("NFKC", text).casefold().rstrip(".\0"), text)
+        twin = spellings.setdefault(
+            unicodedata.normalize("NFKC", text).casefold().rstrip(".\0"), text
+        )
         if twin != text and not listed:
             raise ValueError(
                 f"the labels {twin!r} and {text!r} differ only in letter case or form; spell them "

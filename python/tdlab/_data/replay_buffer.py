@@ -1,5 +1,7 @@
 """The core's replay ring, for users' own loops."""
 
+from typing import Literal
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -10,10 +12,12 @@ from tdlab._support import checks as check
 from tdlab._support.types import Array
 
 
-class _Batch(Transitions):
+class Batch(Transitions):
     """Works out `last` only if asked, which keeps `sample` quick."""
 
     states = None
+    index: Array  # these two only with priorities
+    weight: Array
 
     @property
     def last(self) -> Array:  # type: ignore[override]
@@ -33,12 +37,33 @@ class ReplayBuffer:
         Once it holds this many, each new transition replaces the oldest.
     seed : int
         Fixes the draws of `sample`.
+    scheme : "uniform", "combined" or "prioritized"
+        With "combined", a batch's first transition is the newest. With "prioritized", a batch also
+        has `weight`, to multiply its errors by, and `index`, for `update_priorities`.
+    priority, correction : float
+        The exponents of "prioritized", as in `Prioritized`.
     """
 
-    def __init__(self, capacity: int, seed: int = 0) -> None:
+    def __init__(
+        self,
+        capacity: int,
+        seed: int = 0,
+        scheme: Literal["uniform", "combined", "prioritized"] = "uniform",
+        *,
+        priority: float = 0.6,
+        correction: float = 0.4,
+    ) -> None:
         self.capacity = check.whole("capacity", capacity, 1, 2**31)
-        check.memory(f"capacity={self.capacity:,}", 40 * self.capacity, "lower it")
-        self._ring = _core.Ring(capacity=self.capacity, seed=check.seed(seed))
+        self.scheme = check.choice("scheme", scheme, ("uniform", "combined", "prioritized"))
+        size = (80 if scheme == "prioritized" else 48) * self.capacity
+        check.memory(f"capacity={self.capacity:,}", size, "lower it")
+        self._ring = _core.Ring(
+            capacity=self.capacity,
+            seed=check.seed(seed),
+            scheme=getattr(_core.Scheme, self.scheme),
+            priority=check.real("priority", priority, 0, 1),
+            correction=check.real("correction", correction, 0, 1),
+        )
 
     def __len__(self) -> int:
         return len(self._ring)
@@ -53,12 +78,13 @@ class ReplayBuffer:
         next_state: ArrayLike,
         discount: ArrayLike,
         ratio: ArrayLike = 1.0,
+        action: ArrayLike | None = None,
     ) -> None:
-        """Store one transition, or arrays of them in order."""
-        if self._ring.add_scalars(state, reward, next_state, discount, ratio):
+        """Store one transition, or arrays of them in order. One with no action shows -1."""
+        if self._ring.add_scalars(state, reward, next_state, discount, ratio, action):
             return
         given = {"state": state, "reward": reward, "next_state": next_state}
-        given |= {"discount": discount, "ratio": ratio}
+        given |= {"discount": discount, "ratio": ratio, "action": 0 if action is None else action}
         arrays = [check.floats(name, values) for name, values in given.items()]
         n = max((array.size for array in arrays if array.ndim), default=1)
 
@@ -72,20 +98,26 @@ class ReplayBuffer:
             next_state=states("next_state", next_state),
             discount=columns.numbers("discount", discount, n, 0, 1),
             ratio=columns.numbers("ratio", ratio, n, 0),
+            action=np.full(n, -1) if action is None else states("action", action),
         )
 
-    def sample(self, batch_size: int) -> Transitions:
-        """Draw uniformly, with replacement."""
+    def update_priorities(self, index: ArrayLike, errors: ArrayLike) -> None:
+        """Give the transitions at a batch's `index` the priorities that these errors earn."""
+        kinds = [x.dtype.char if isinstance(x, np.ndarray) else "" for x in (index, errors)]
+        if kinds == ["l", "d"] and self._ring.update_priorities(index, errors):
+            return
+        if self.scheme != "prioritized":
+            raise ValueError(
+                f"this buffer has scheme={self.scheme!r}; make it with scheme='prioritized'"
+            )
+        slots = check.wholes("index", index, 0, len(self) - 1).ravel()
+        self._ring.update_priorities(slots, np.array(columns.numbers("errors", errors, len(slots))))
+
+    def sample(self, batch_size: int) -> Batch:
+        """Draw with replacement: `Transitions`, with an `action` if any was stored."""
         if type(batch_size) is not int or not 0 < batch_size < 10**6:
             batch_size = check.whole("batch_size", batch_size, 1)
-            check.memory(f"batch_size={batch_size:,}", 40 * batch_size, "lower it")
-        batch = object.__new__(_Batch)
-        columns = batch.__dict__
-        (
-            columns["state"],
-            columns["reward"],
-            columns["next_state"],
-            columns["discount"],
-            columns["ratio"],
-        ) = self._ring.sample(batch_size)
+            check.memory(f"batch_size={batch_size:,}", 80 * batch_size, "lower it")
+        batch = object.__new__(Batch)
+        self._ring.sample_into(batch_size, batch.__dict__)
         return batch

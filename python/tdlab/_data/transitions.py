@@ -9,9 +9,11 @@ from numpy.typing import ArrayLike
 from tdlab._data import columns as log_columns
 from tdlab._data import headers
 from tdlab._data.headers import Columns
+from tdlab._models.acting import Acting, require_no_acting
+from tdlab._models.mdp import MDP, Policy
 from tdlab._models.mrp import MRP
 from tdlab._models.outcomes import Outcomes, compact, constant
-from tdlab._models.sampling import ModelSampling
+from tdlab._models.sampling import ModelSampling, Sampling, sampling_name
 from tdlab._support import checks as check
 from tdlab._support import labels
 from tdlab._support.immutable import Immutable
@@ -24,7 +26,7 @@ if TYPE_CHECKING:
 class HasModel(Protocol):
     """A Problem."""
 
-    mrp: MRP
+    model: MRP | MDP
 
 
 class Transitions(Immutable):
@@ -62,6 +64,7 @@ class Transitions(Immutable):
     last: Array
     behavior_probability: Array  # NaN where it is not known
     states: Labels
+    action: Array | None = None  # known for what `sample` draws from an MDP
 
     def __init__(
         self,
@@ -232,20 +235,48 @@ class Transitions(Immutable):
         return mrp.with_start(firsts / firsts.sum()) if firsts.any() else mrp
 
 
+def _at_limit(ended: Array, limit: int) -> Array:
+    time = np.arange(1, len(ended) + 1)
+    began = np.maximum.accumulate(np.append(0, time * ended))[:-1]
+    return np.asarray((time - began) % limit == 0)
+
+
 def sample(
-    mrp: MRP | HasModel,
+    mrp: MRP | MDP | HasModel,
     steps: int,
     *,
     seed: int = 0,
     run: int = 0,
     start: Start | None = None,
     sampling: SamplingName = "markov",
+    behavior: Policy | None = None,
+    max_episode_steps: float | None = None,
 ) -> Transitions:
-    """The transitions that run `run` of `simulate` sees, given the same arguments."""
-    model = check.instance("mrp", getattr(mrp, "mrp", mrp), MRP, "an MRP or a Problem")
+    """The transitions that run `run` of `simulate` sees, given the same arguments.
+
+    An MDP needs a `behavior`. Those from an MDP, or from its `with_policy`, have an `action` too.
+    """
+    given = getattr(mrp, "model", mrp)
+    if sampling_name(sampling) == "synchronous":
+        raise ValueError("sampling='synchronous' has no trajectory to show; use 'markov' or 'iid'")
+    drawn: Sampling
+    limit = None
+    if isinstance(given, MDP):
+        drawn = Acting.of(
+            given,
+            behavior=behavior,
+            start=start,
+            sampling=sampling,
+            max_episode_steps=max_episode_steps,
+        )
+        limit = drawn.time_limit
+    else:
+        require_no_acting(behavior, max_episode_steps)
+        process = check.instance("mrp", given, MRP, "an MRP, an MDP or a Problem")
+        drawn = ModelSampling.of(process, start, sampling, weighted=False)
+    model = drawn.mrp
     steps = check.whole("steps", steps)
     check.memory(f"steps={steps:,}", 72 * steps, "sample fewer")
-    drawn = ModelSampling.of(model, start, sampling, weighted=False)
     first_run = check.whole("run", run)
     ids = drawn.source.outcomes(seed=check.seed(seed), first_run=first_run, runs=1, steps=steps)[0]
     outcomes = model.outcomes
@@ -261,6 +292,8 @@ def sample(
         "discount": np.where(ended, 0.0, model.gamma),
         "ratio": column(outcomes.ratio),
         "behavior_probability": column(outcomes.behavior),
-        "last": ended,
+        "last": ended | _at_limit(ended, limit) if limit else ended,
     }
+    if outcomes.action[0] >= 0:
+        columns["action"] = outcomes.action[ids].astype(np.int64)
     return Transitions.from_sound(columns, model.states, model.n_states)

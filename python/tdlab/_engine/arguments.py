@@ -6,6 +6,7 @@ from typing import Literal, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
+from tdlab._evaluation import control
 from tdlab._evaluation.metrics import checked
 from tdlab._support import checks as check
 from tdlab._support.types import Array
@@ -22,8 +23,13 @@ def read_names(names: object, checker: Callable[[object], str]) -> tuple[str, ..
     return tuple(dict.fromkeys(map(checker, listed)))
 
 
-def read_metrics(metrics: Names | None) -> tuple[str, ...]:
-    return ("msve",) if metrics is None else read_names(metrics, checked)
+def read_metrics(metrics: Names | None, default: str = "msve") -> tuple[str, ...]:
+    def known(metric: object) -> str:
+        return (
+            metric if isinstance(metric, str) and metric in control.OWN_NAMES else checked(metric)
+        )
+
+    return (default,) if metrics is None else read_names(metrics, known)
 
 
 def read_horizon(steps: object, episodes: object) -> tuple[Literal["step", "episode"], int]:

@@ -105,17 +105,20 @@ def _fresh(experiment: Experiment) -> Iterator[Batch]:
     groups = _by_variant(experiment, range(experiment.n_settings))
     for (problem, variant), members in groups.items():
         for settings in _by_trace(experiment, problem, np.array(members)):
-            n_packed = _n_packed(experiment, problem, len(settings))
+            n_packed = _n_packed(experiment, problem, settings)
             if n_packed:
                 yield _in_lanes(experiment, problem, variant, settings[:n_packed])
             if n_packed < len(settings):
                 yield Batch(problem, variant, settings[n_packed:])
 
 
-def _n_packed(experiment: Experiment, problem: int, n_settings: int) -> int:
-    basis = experiment.tasks[problem][0].basis
+def _n_packed(experiment: Experiment, problem: int, settings: Array) -> int:
+    task = experiment.tasks[problem][0]
+    basis = task.basis
+    spec = experiment.specs[settings[0] % len(experiment.specs)]
+    n_settings = len(settings)
     too_wide = basis.storage == "dense" and basis.n_features > _WIDEST_IN_LANES
-    if too_wide or experiment.specs[0].needs.alone:
+    if too_wide or spec.needs.alone or task.sampling.is_greedy:
         return 0
     left_over = n_settings % _core.LANES
     return n_settings if left_over >= _fewest_for_lanes(basis) else n_settings - left_over
@@ -131,7 +134,7 @@ def _resumed(experiment: Experiment, state: State) -> Batch:
             "tdlab cannot carry on from; use the tdlab that saved it, or run it afresh"
         )
     problem, variant = key
-    if _n_packed(experiment, problem, len(state.settings)):
+    if _n_packed(experiment, problem, state.settings):
         return _in_lanes(experiment, problem, variant, state.settings)
     return Batch(problem, variant, state.settings)
 

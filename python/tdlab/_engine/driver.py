@@ -91,7 +91,7 @@ class _Pace:
 
 
 def _clock(snapshot: Snapshot | None) -> list[int]:
-    return [int(x.observed["time"].max()) for x in snapshot.states] if snapshot else []
+    return [x.clock("time") for x in snapshot.states] if snapshot else []
 
 
 def _in_strides(

@@ -9,11 +9,14 @@ import numpy as np
 from tdlab import _core
 from tdlab._engine.batches import Variant
 from tdlab._engine.failures import reporting
-from tdlab._engine.pieces import Piece, Report, Stretch
+from tdlab._engine.pieces import Piece, Report, Stretch, join
 from tdlab._engine.tasks import Task
+from tdlab._evaluation import control
 from tdlab._evaluation.forms import Form
 from tdlab._learners.spec import Plugin
 from tdlab.schedules import Decay
+
+_MOST_HELD_WEIGHTS = 2**24  # from all checkpoints, while their policies wait to be evaluated
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -22,6 +25,8 @@ class Engine:
 
     tasks: Sequence[Task]
     forms: Sequence[Sequence[Form]]  # each task's
+    metrics: tuple[str, ...]
+    acts: bool
     seed: int
     by_episode: bool
     taped: bool  # whether the estimate is wanted at nearly every step
@@ -37,6 +42,15 @@ class Engine:
     def _machines(self) -> dict[tuple[int, Variant], _core.Machine]:
         return {}
 
+    @cached_property
+    def _regrets(self) -> list[control.Regret]:
+        return [control.Regret(task.acting, task.basis) for task in self.tasks]
+
+    @property
+    def pauses(self) -> bool:
+        """Whether learners stop at checkpoints. Agents write their earnings down without."""
+        return not self.acts or bool(self.histories or set(self.metrics) - control.EARNINGS.keys())
+
     def machine(self, task_number: int, variant: Variant) -> _core.Machine:
         if known := self._machines.get((task_number, variant)):
             return known
@@ -48,7 +62,9 @@ class Engine:
             source=task.sampling.source,
             features=task.basis.compiled,
             schedules=[_core.Schedule(**decay._asdict()) for decay in decays],
-            sizes=_core.Sizes(**variant.sizes._asdict()),
+            sizes=_core.Sizes(
+                **variant.sizes._asdict() | {"scheme": getattr(_core.Scheme, variant.sizes.scheme)}
+            ),
             warmup=variant.warmup,
             lanes=variant.lanes,
             traced=variant.traced,
@@ -61,14 +77,23 @@ class Engine:
             axes=axes,
             plugin=self.plugin and self.plugin.capsule(task.basis),
             behavior=task.sampling.behavior,
+            choices=task.sampling.choices,
+            live_rows=np.array(
+                task.sampling.live_rows if task.sampling.name == "synchronous" else [], np.uint32
+            ),
         )
         return machine
 
-    def _prepare(self, piece: Piece, n_checkpoints: int) -> tuple[_core.Batch, Report]:
+    def _prepare(
+        self, piece: Piece, n_checkpoints: int, n_marks: int
+    ) -> tuple[_core.Batch, Report]:
         machine = self.machine(piece.task, piece.variant)
         rows = piece.overflowed_at.shape
         n_metrics = piece.form_of.shape[1]
         weights = piece.learned["weights"]
+        histories = self.histories | (
+            {"weights": weights.shape[-1]} if "regret" in self.metrics else {}
+        )
         # What the core leaves alone is that of a run which overflowed.
         report = Report(
             learned=piece.learned,
@@ -80,8 +105,9 @@ class Engine:
             weights=weights if machine.in_place else np.empty(weights.shape),
             histories={
                 name: np.full((*rows, n_checkpoints, size), np.inf)
-                for name, size in self.histories.items()
+                for name, size in histories.items()
             },
+            totals=np.full((piece.n_packs, piece.n_runs, n_marks, control.N_TOTALS), np.nan),
         )
         state = piece.learned | piece.observed
         for name, values in piece.parameters.items():
@@ -98,8 +124,33 @@ class Engine:
             rates=report.rates,
             estimates=report.weights,
             histories=report.histories,
+            totals=report.totals,
         )
         return batch, report
+
+    def _for_control(self, piece: Piece, report: Report, n_checkpoints: int) -> Report:
+        """Gives every metric its place, and works out the regrets. The job adds the earnings."""
+        rows = report.overflowed_at.shape
+        scores = np.empty((*rows, len(self.metrics), n_checkpoints))
+        final = np.empty(scores.shape[:-1])
+        scored = [i for i, name in enumerate(self.metrics) if name not in control.OWN_NAMES]
+        if scored:
+            scores[:, :, scored] = report.scores
+            final[:, :, scored] = report.final
+        if "regret" in self.metrics:
+            weights = np.concatenate([report.histories["weights"], report.weights[:, :, None]], 2)
+            regrets = self._regrets[piece.task](weights)
+            scores[:, :, self.metrics.index("regret")] = regrets[..., :-1]
+            lost = ~np.isnan(report.overflowed_at)
+            final[:, :, self.metrics.index("regret")] = np.where(lost, np.inf, regrets[..., -1])
+        return report._replace(
+            scores=scores,
+            final=final,
+            histories={name: report.histories[name] for name in self.histories},
+            totals=report.totals.repeat(_core.LANES, 0)[: rows[0]]
+            if piece.variant.lanes
+            else report.totals,
+        )
 
     def advance(
         self,
@@ -109,15 +160,45 @@ class Engine:
         progress: Callable[[int], object] = int,
     ) -> list[Report]:
         """Changes the pieces' state in place."""
-        prepared = [self._prepare(piece, len(stretch.checkpoints)) for piece in pieces]
+        if "regret" not in self.metrics:
+            return self._advance(pieces, stretch, threads, progress)
+
+        def in_parts(piece: Piece) -> Report:
+            each = piece.learned["weights"].shape[-1] * (len(stretch.checkpoints) + 1)
+            size = _MOST_HELD_WEIGHTS // (each * (_core.LANES if piece.variant.lanes else 1))
+            rows = [
+                [self._advance([x], stretch, threads, progress)[0] for x in row]
+                for row in piece.split(max(size, threads))
+            ]
+            return join([join(row, axis=1) for row in rows], axis=0)
+
+        return list(map(in_parts, pieces))
+
+    def _advance(
+        self,
+        pieces: Sequence[Piece],
+        stretch: Stretch,
+        threads: int,
+        progress: Callable[[int], object],
+    ) -> list[Report]:
+        pauses = stretch.checkpoints if self.pauses else stretch.checkpoints[:0]
+        marks = [*stretch.checkpoints.tolist(), stretch.stop] if self.acts else []
+        prepared = [self._prepare(piece, len(pauses), len(marks)) for piece in pieces]
         with reporting(self.learner_name, listen=self.plugin is not None):
             _core.run(
                 batches=[batch for batch, _ in prepared],
                 seed=self.seed,
                 horizon=stretch.stop,
                 by_episode=self.by_episode,
-                checkpoints=stretch.checkpoints,
+                checkpoints=pauses,
+                marks=marks,
                 threads=threads,
                 progress=progress,
             )
-        return [report for _, report in prepared]
+        reports = [report for _, report in prepared]
+        if not self.acts:
+            return reports
+        return [
+            self._for_control(*both, len(stretch.checkpoints))
+            for both in zip(pieces, reports, strict=True)
+        ]

@@ -9,7 +9,8 @@ from typing import Any, Literal
 import numpy as np
 
 from tdlab._engine.tasks import Task
-from tdlab._learners.base import Learner, spec_of
+from tdlab._evaluation import control
+from tdlab._learners.base import Learner, spec_of, synchronous
 from tdlab._learners.spec import Spec
 from tdlab._support.grids import Grid
 from tdlab._support.types import Array
@@ -71,7 +72,21 @@ class Experiment:
 
     @cached_property
     def specs(self) -> list[Spec]:
-        return [spec_of(setting, self.n_features) for setting in self.grid.points(self.learner)]
+        specs = [spec_of(setting, self.n_features) for setting in self.grid.points(self.learner)]
+        return (
+            list(map(synchronous, specs))
+            if self.first_task.sampling.name == "synchronous"
+            else specs
+        )
+
+    @property
+    def acts(self) -> bool:
+        return self.first_task.basis.by_state is not None
+
+    @property
+    def scored(self) -> tuple[str, ...]:
+        """The metrics that the core scores by a form."""
+        return tuple(name for name in self.metrics if name not in control.OWN_NAMES)
 
     @property
     def depends_on_horizon(self) -> bool:

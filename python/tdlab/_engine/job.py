@@ -6,6 +6,7 @@ from typing import TypeAlias
 import numpy as np
 
 from tdlab import _core
+from tdlab._engine import earnings
 from tdlab._engine.batches import MISFIT, Batch, plan
 from tdlab._engine.engine import Engine
 from tdlab._engine.experiment import Experiment
@@ -13,6 +14,7 @@ from tdlab._engine.pieces import Piece, Report, Stretch, join
 from tdlab._engine.scoring import Scoring
 from tdlab._engine.snapshot import Snapshot, State
 from tdlab._engine.validation import validate
+from tdlab._evaluation import control
 from tdlab._evaluation.metrics import is_time_average
 from tdlab._support import checks as check
 from tdlab._support.packing import zero_rows
@@ -32,7 +34,9 @@ def _histories(experiment: Experiment) -> dict[str, int]:
 
 
 def _has_dense_checkpoints(experiment: Experiment) -> bool:
-    if experiment.unit != "step" or experiment.record or not experiment.metrics:
+    if experiment.unit != "step" or experiment.record or not experiment.scored:
+        return False
+    if "regret" in experiment.metrics:
         return False
     gap = experiment.horizon / len(experiment.checkpoints)
     return gap <= 1 or gap * experiment.n_features <= _PAUSE_COST
@@ -51,6 +55,8 @@ class Job:
         self.engine = Engine(
             tasks=[task for _, _, task in self.places],
             forms=self.scoring.forms,
+            metrics=experiment.metrics,
+            acts=experiment.acts,
             seed=experiment.seed,
             by_episode=experiment.unit == "episode",
             taped=n_time_averages > 0 or _has_dense_checkpoints(experiment),
@@ -104,6 +110,7 @@ class Job:
         experiment = self.experiment
         recorded = len(experiment.checkpoints)
         entries = len(experiment.metrics) + (sum(self.engine.histories.values()) if state else 0)
+        entries += control.N_TOTALS * experiment.acts
         numbers = 3 * recorded * entries + 2 * experiment.n_features + 16
         size = state + 8 * numbers * experiment.n_settings * experiment.runs
         check.memory(
@@ -121,7 +128,7 @@ class Job:
         saved = state.learned | state.observed
         longer = any(saved[name].shape[-1] > counts[name] for name in saved.keys() & counts)
         clock, start = ("episodes", 0) if self.engine.by_episode else ("time", batch.variant.warmup)
-        if longer or state.observed[clock].max() > before.done + start:
+        if longer or state.clock(clock) > before.done + start:
             raise ValueError(MISFIT)
 
     def _whole_piece(self, index: int, before: Snapshot | None) -> Piece:
@@ -144,6 +151,8 @@ class Job:
                     array[..., : saved.shape[-1]] = saved
         elif self.experiment.initial.any():
             learned["weights"][:] = self.experiment.initial
+        # Without pauses, overflow shows only at the end; so no earlier call may have seen it.
+        known = before.overflowed_at[batch.settings] if before and self.engine.pauses else None
         return Piece(
             task=-1,
             variant=batch.variant,
@@ -152,7 +161,7 @@ class Job:
             form_of=np.zeros(0),
             learned=learned,
             observed=observed,
-            overflowed_at=before.overflowed_at[batch.settings] if before else np.full(rows, np.nan),
+            overflowed_at=np.full(rows, np.nan) if known is None else known,
         )
 
     def _pieces(self, index: int, before: Snapshot | None) -> list[Piece]:
@@ -185,10 +194,14 @@ class Job:
 
     def _state(self, batch: Batch, report: Report) -> State:
         """Every pack saw the same trajectory, but one that overflowed may have stopped early."""
+        version = self.experiment.specs[0].version
+        if self.experiment.first_task.sampling.is_greedy:  # but not if each acts
+            learned = report.learned | report.observed
+            return State(settings=batch.settings, version=version, learned=learned, observed={})
         furthest = report.observed["time"][..., 0].argmax(axis=0), np.arange(self.experiment.runs)
         return State(
             settings=batch.settings,
-            version=self.experiment.specs[0].version,
+            version=version,
             learned=report.learned,
             observed={
                 name: x[furthest if len(x) > 1 else 0] for name, x in report.observed.items()
@@ -200,11 +213,22 @@ class Job:
         rates = self._by_setting([report.rates for report in reports])
         overflowed_at = self._by_setting([report.overflowed_at for report in reports])
         if (lost := ~np.isnan(overflowed_at)).any():
-            weights[lost] = rates[lost] = np.inf
+            weights = np.where(lost[..., None], np.inf, weights)
+            rates[lost] = np.inf
             # Report a checkpoint, wherever the work happened to pause.
             times = np.append(self.experiment.checkpoints, self.experiment.horizon)
             overflowed_at[lost] = times[np.searchsorted(times, overflowed_at[lost])]
         scores = self._by_setting([report.scores for report in reports])
+        final = self._by_setting([report.final for report in reports])
+        totals = None
+        if self.experiment.acts:
+            totals = earnings.fill_in(
+                self.experiment,
+                scores=scores,
+                final=final,
+                marked=self._by_setting([report.totals for report in reports]),
+                before=before.totals if before else None,
+            )
         histories = {
             name: self._by_setting([report.histories[name] for report in reports])
             for name in self.engine.histories
@@ -223,7 +247,8 @@ class Job:
         return Snapshot(
             done=stop,
             scores=scores,
-            final=self._by_setting([report.final for report in reports]),
+            final=final,
+            totals=totals,
             first=self.scoring.first,
             scales=self.scoring.scales,
             weights=weights,

@@ -81,6 +81,7 @@ class Report(NamedTuple):
     rates: Array
     weights: Array
     histories: dict[str, Array]
+    totals: Array  # (settings, runs, marks, kinds): what agents had earned
 
 
 def join(reports: Sequence[Report], axis: int) -> Report:

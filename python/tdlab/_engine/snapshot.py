@@ -14,7 +14,11 @@ class State:
     settings: Array  # their numbers
     version: int
     learned: dict[str, Array]  # each (settings, runs, entries)
-    observed: dict[str, Array]  # each (runs, entries): it depends on the trajectory alone
+    observed: dict[str, Array]  # each (runs, entries): the settings' one trajectory decides it
+
+    def clock(self, name: str) -> int:
+        """The furthest "time" or "episodes". Where each setting acts, all its state is its own."""
+        return int((self.learned | self.observed)[name].max())
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -29,6 +33,8 @@ class Snapshot:
     overflowed_at: Array  # (settings, runs)
     histories: dict[str, Array]  # each (settings, runs, checkpoints so far, entries)
     states: list[State]
+    # In control, (settings, runs, 3, kinds): earnings at the last two checkpoints and at `done`.
+    totals: Array | None = None
 
     def of_settings(self, chosen: Array) -> "Snapshot":
         states = []

@@ -10,6 +10,8 @@ import numpy as np
 from tdlab import _core
 from tdlab._evaluation.basis import Basis
 from tdlab._evaluation.problem import Problem, as_problem
+from tdlab._models.acting import Acting
+from tdlab._models.mdp import MDP
 from tdlab._models.mrp import MRP
 from tdlab._models.sampling import Sampling
 from tdlab._support import checks as check
@@ -30,8 +32,18 @@ class Task:
 
     @cached_property
     def problem(self) -> Problem:
+        if isinstance(self.sampling, Acting) and self.basis.by_state:
+            return self.given or Problem.from_basis(self.sampling.mdp, self.basis.by_state)
         mrp = self.sampling.mrp
         return self.given.on(mrp) if self.given else Problem.from_basis(mrp, self.basis)
+
+    @property
+    def acting(self) -> Acting:
+        if not isinstance(self.sampling, Acting):
+            raise ValueError(
+                "prediction has no actions; simulate an MDP with a learner such as td.QLearning"
+            )
+        return self.sampling
 
     @cached_property
     def whitened(self) -> tuple[_core.Matrix | None, _core.Matrix | None]:
@@ -51,28 +63,33 @@ class PerRun:
         return f"per_run({len(self.problems):,} like {self.problems[0]})"
 
 
-Problems: TypeAlias = Problem | MRP | PerRun | Sweep
+Problems: TypeAlias = Problem | MRP | MDP | PerRun | Sweep
 
 
-def per_run(problems: Iterable[Problem | MRP]) -> PerRun:
+def per_run(problems: Iterable[Problem | MRP | MDP]) -> PerRun:
     """Give run i problem i. They have equal numbers of states and of weights."""
     if not np.iterable(problems) or not (listed := tuple(problems)):
         raise ValueError(f"per_run got {check.show(problems)}; pass a list with a problem per run")
     return PerRun(tuple(map(as_problem, listed)))
 
 
+def _size(problem: Problem) -> tuple[int, ...]:
+    model = problem.model
+    return model.n_states, problem.n_features, model.n_actions if isinstance(model, MDP) else 0
+
+
 def _require_alike(problems: Sequence[Problem]) -> None:
     first = problems[0]
     for problem in problems:
-        if (problem.mrp.n_states, problem.n_features) != (first.mrp.n_states, first.n_features):
+        if _size(problem) != _size(first):
             raise ValueError(
                 f"the problems include {first} and {problem}; one call needs equal numbers of "
-                "states and of weights, so run these apart"
+                "states, actions and weights, so run these apart"
             )
-        if problem.mrp.states != first.mrp.states:
+        if problem.model.states != first.model.states:
             raise ValueError(
-                f"the problems have the states {check.show(first.mrp.states)} and "
-                f"{check.show(problem.mrp.states)}; give them the same labels, in the same order"
+                f"the problems have the states {check.show(first.model.states)} and "
+                f"{check.show(problem.model.states)}; give them the same labels, in the same order"
             )
 
 

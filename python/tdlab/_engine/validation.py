@@ -4,6 +4,7 @@ import numpy as np
 
 from tdlab._engine.experiment import Experiment
 from tdlab._engine.tasks import Task
+from tdlab._evaluation import control, metrics
 from tdlab._learners.spec import Needs
 from tdlab._support import checks as check
 from tdlab.schedules import VisitCount
@@ -11,6 +12,14 @@ from tdlab.schedules import VisitCount
 
 def _unmet(needs: Needs, task: Task) -> str | None:
     sampling = task.sampling
+    if needs.actions and task.basis.by_state is None:
+        return "learns to act, and so needs an MDP; this problem has no actions to choose"
+    if task.basis.by_state and not needs.actions:
+        return (
+            "evaluates a policy, but this is an MDP; pass mdp.with_policy(...), or use td.QLearning"
+        )
+    if needs.behavior and sampling.is_greedy:
+        return "has no epsilon to act by; give it one, or pass simulate a `behavior`"
     if needs.consecutive and sampling.independent:
         return "needs consecutive transitions, not sampling='iid'; use 'markov'"
     if needs.on_policy and sampling.is_off_policy:
@@ -23,19 +32,43 @@ def _unmet(needs: Needs, task: Task) -> str | None:
 
 
 def _require_episodes(experiment: Experiment, task: Task) -> None:
-    mrp = task.sampling.mrp
-    if not mrp.is_episodic:
+    sampling = task.sampling
+    if not sampling.is_episodic:
         fault = "needs a model with `terminal` states and a `start`"
-    elif task.sampling.independent:
-        fault = "has no meaning with sampling='iid'"
+    elif sampling.name != "markov":
+        fault = f"has no meaning with sampling={sampling.name!r}"
     elif experiment.depends_on_horizon:
         fault = "does not give InverseSqrtHorizon the number of steps"
-    elif mrp.endless_states.size:
-        traps = check.show(mrp.endless_states.tolist())
-        fault = f"might never finish: under this policy no episode ends from the states {traps}"
+    elif sampling.endless_states.size:
+        traps = check.show(sampling.endless_states.tolist())
+        whose = "any" if sampling.is_greedy else "this"
+        fault = f"might never finish: under {whose} policy no episode ends from the states {traps}"
     else:
         return
     raise ValueError(f"episodes={experiment.horizon} {fault}; pass steps= instead")
+
+
+def _unmet_by_metric(metric: str, experiment: Experiment, task: Task) -> str | None:
+    sampling = task.sampling
+    if not experiment.acts:
+        if metric in control.OWN_NAMES:
+            return "belongs to control; simulate an MDP with a learner such as td.QLearning"
+        moved = sampling.name == "synchronous" and task.basis.features is not None
+        if moved and metrics.has_fixed_point(metric):
+            return "assumes the stationary weighting, which sampling='synchronous' lacks; use msve"
+        return None
+    if metric not in control.NAMES:
+        return f"belongs to prediction; in control, choose from: {', '.join(control.NAMES)}"
+    if metric in control.EARNINGS and sampling.name != "markov":
+        is_defined = metric == "reward" and sampling.independent
+        return (
+            None
+            if is_defined
+            else f"needs a trajectory, not sampling={sampling.name!r}; use max_error"
+        )
+    if metric in ("return", "episode_length") and not sampling.is_episodic:
+        return "needs episodes, but this task has no end; use 'reward', or pass max_episode_steps"
+    return None
 
 
 def validate(experiment: Experiment) -> None:
@@ -52,6 +85,10 @@ def validate(experiment: Experiment) -> None:
         )
     for _, _, task in experiment.each_task():
         refusals = [_unmet(needs, task) for needs in every_needs]
+        if task.sampling.name == "synchronous" and any(
+            x.sizes.scheme != "synchronous" for x in specs
+        ):
+            refusals.insert(0, "is not defined for sampling='synchronous'; TD(0) and QLearning are")
         if by_visit and not (countable and task.basis.features is None):
             refusals.append(
                 "cannot use a VisitCount step size, which needs a tabular problem and one state "
@@ -68,3 +105,6 @@ def validate(experiment: Experiment) -> None:
             raise ValueError(f"{experiment.learner} {refusal}")
         if experiment.unit == "episode":
             _require_episodes(experiment, task)
+        for metric in experiment.metrics:
+            if refusal := _unmet_by_metric(metric, experiment, task):
+                raise ValueError(f"the metric {metric!r} {refusal}")

@@ -18,6 +18,7 @@ class Basis(Immutable):
     n_states: int
     n_features: int
     names: Labels  # of the weights: a table's states, or a DataFrame's columns
+    by_state: "Basis | None" = None  # what `for_actions` made this from
 
     def __init__(self, given: MatrixLike | None, n_states: int, states: Labels) -> None:
         features = None
@@ -34,12 +35,25 @@ class Basis(Immutable):
         self._set(features=features, n_states=n_states, n_features=n_features)
         self._set(names=states if given is None else labels.of_columns(given))
 
+    def for_actions(self, n_actions: int) -> "Basis":
+        """Row s * A + a, and weight k * A + a, belong to state s or feature k and action a."""
+        features = None
+        if self.features is not None:
+            rows = sp.csr_array(self.features)
+            check.memory("the features of every action", 40 * rows.nnz * n_actions, "use fewer")
+            features = sp.kron(rows, sp.eye_array(n_actions), format="csr")
+        basis = Basis(features, self.n_states * n_actions, None)
+        basis._set(by_state=self)
+        return basis
+
     @cached_property
     def compiled(self) -> _core.Matrix:
-        return packing.core_matrix(self.features, self.n_states)
+        return packing.core_matrix(self.features, self.n_states, sparse=self.storage == "sparse")
 
     @cached_property
     def storage(self) -> str:
+        if self.by_state and self.features is not None:
+            return "sparse"
         return packing.storage(self.features)
 
     @cached_property
@@ -51,6 +65,10 @@ class Basis(Immutable):
 
     def weights(self, name: str, values: ArrayLike | None, *, stacked: bool = False) -> Array:
         """Users' weights: K numbers or one for all; with `stacked`, any array of such rows."""
+        if self.by_state and getattr(values, "ndim", 0) == 2:  # a row for each state or feature
+            table = inputs.matrix(name, values, self.by_state.names, barring=True)
+            if table.shape[0] == self.by_state.n_features:
+                values = np.nan_to_num(inputs.dense(table), neginf=0).ravel()
         if np.shape(getattr(values, "values", ()))[-1:] == (self.n_features,):
             values = labels.aligned(name, values, self.names, axis=-1)
         array = check.floats(name, 0.0 if values is None else values)

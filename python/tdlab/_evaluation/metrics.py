@@ -165,6 +165,11 @@ def _form_name(metric: str) -> str:
     return _SQUARE_OF.get(base_of(metric), base_of(metric))
 
 
+def has_fixed_point(metric: str) -> bool:
+    """Whether it measures against the learner's own limit."""
+    return _form_name(metric) not in _OF_VALUES
+
+
 def needs_mass(metric: str) -> bool:
     return _form_name(metric) != "sse"
 

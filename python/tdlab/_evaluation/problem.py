@@ -11,6 +11,7 @@ from tdlab._evaluation.forms import Form
 from tdlab._evaluation.mean_update import MeanUpdate
 from tdlab._evaluation.span import Span
 from tdlab._evaluation.splitting import Splitting
+from tdlab._models.mdp import MDP
 from tdlab._models.mrp import MRP
 from tdlab._support import checks as check
 from tdlab._support.immutable import Immutable
@@ -20,34 +21,50 @@ _MOST_CACHED = 256  # forms and fixed points; a long sweep of lam must not fill 
 
 
 class Problem(Immutable):
-    """Policy evaluation on an MRP.
+    """Policy evaluation on an MRP, or control on an MDP.
 
     Parameters
     ----------
-    mrp : MRP
+    mrp : MRP or MDP
     features : array, scipy.sparse matrix or DataFrame, (S, K), optional
-        Phi. None is the tabular problem.
+        Phi. None is the tabular problem. In control each action has K weights of its own.
     """
 
-    mrp: MRP
+    model: MRP | MDP
     basis: Basis
 
-    def __init__(self, mrp: MRP, features: MatrixLike | None = None) -> None:
-        check.instance("mrp", mrp, MRP, "an MRP; an MDP gives one through .with_policy(...)")
-        self._set(mrp=mrp, basis=Basis(features, mrp.n_states, mrp.states))
+    def __init__(self, mrp: MRP | MDP, features: MatrixLike | None = None) -> None:
+        check.instance("mrp", mrp, MDP if isinstance(mrp, MDP) else MRP, "an MRP or an MDP")
+        self._set(model=mrp, basis=Basis(features, mrp.n_states, mrp.states))
 
     @classmethod
-    def from_basis(cls, mrp: MRP, basis: Basis) -> "Problem":
+    def from_basis(cls, model: MRP | MDP, basis: Basis) -> "Problem":
         problem = cls.__new__(cls)
-        problem._set(mrp=mrp, basis=basis)
+        problem._set(model=model, basis=basis)
         return problem
+
+    @property
+    def mrp(self) -> MRP:
+        """The process that is evaluated."""
+        return check.instance(
+            "the problem", self.model, MRP, "an MRP; an MDP gives one through .with_policy(...)"
+        )
+
+    @property
+    def mdp(self) -> MDP:
+        """The process that is controlled."""
+        return check.instance("the problem", self.model, MDP, "an MDP, which has actions to choose")
+
+    @cached_property
+    def pair_basis(self) -> Basis:
+        return self.basis.for_actions(self.mdp.n_actions)
 
     def on(self, mrp: MRP) -> "Problem":
         return self if mrp is self.mrp else Problem.from_basis(mrp, self.basis)
 
     def __repr__(self) -> str:
         kind = "tabular" if self.features is None else f"n_features={self.n_features}"
-        return f"Problem({self.mrp}, {kind})"
+        return f"Problem({self.model}, {kind})"
 
     @property
     def features(self) -> Matrix | None:
@@ -110,7 +127,6 @@ class Problem(Immutable):
 
 
 def as_problem(problem: object) -> Problem:
-    if isinstance(problem, MRP):
+    if isinstance(problem, MRP | MDP):
         return Problem(problem)
-    remedy = "a Problem or an MRP; an MDP gives one through .with_policy(...)"
-    return check.instance("problem", problem, Problem, remedy)
+    return check.instance("problem", problem, Problem, "a Problem, an MRP or an MDP")

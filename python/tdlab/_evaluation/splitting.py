@@ -20,8 +20,10 @@ _NEGLIGIBLE = 1e-18  # a term's weight, beside the first's
 
 
 class ProblemLike(Protocol):
-    mrp: MRP
     basis: Basis
+
+    @property
+    def mrp(self) -> MRP: ...
 
     def update_for(self, aim: Aim) -> MeanUpdate: ...
 

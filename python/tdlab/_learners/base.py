@@ -7,6 +7,7 @@ from functools import partial
 from typing import ClassVar, TypeAlias
 
 from tdlab._evaluation.aim import Aim
+from tdlab._learners.replay import Prioritized, checked_scheme
 from tdlab._learners.spec import Needs, Spec
 from tdlab._support import checks as check
 from tdlab._support.sweeps import Sweep, validate
@@ -37,10 +38,20 @@ def _radius(name: str, value: object) -> float | None:
     return None if unbounded else check.real(name, value, 0, above=True)
 
 
+def _epsilon(name: str, value: object) -> float | None:
+    return None if value is None else check.real(name, value, 0, 1)
+
+
 _STEP_SIZES = ("alpha", "beta")
+_NESTED: dict[str, type] = {
+    "scheme": Prioritized,
+    **dict.fromkeys([*_STEP_SIZES, "epsilon"], Schedule),
+}
 _RANGES: dict[str, Callable[[str, object], object]] = {
     "lam": partial(check.real, low=0, high=1),
     "radius": _radius,
+    "epsilon": _epsilon,
+    "scheme": checked_scheme,
     **dict.fromkeys([*_STEP_SIZES, "eta", "regularization", "ridge"], partial(check.real, low=0)),
     **dict.fromkeys(["buffer_size", "batch_size", "n"], partial(check.whole, low=1, high=math.inf)),
 }
@@ -72,7 +83,7 @@ class Learner:
             elif name not in self._known:
                 if name != "trace":
                     validate(self, name, check.real)
-            elif not (name in _STEP_SIZES and isinstance(value, Schedule)):
+            elif not isinstance(value, _NESTED.get(name, ())):
                 validate(self, name, _RANGES[name])
 
     def _spec(self, n_features: int) -> Spec:
@@ -105,6 +116,18 @@ def average_from(setting: Learner) -> float:
 def spec_of(setting: Learner, n_features: int) -> Spec:
     """For a single setting, where no field is a sweep."""
     return setting._spec(n_features)
+
+
+def synchronous(spec: Spec) -> Spec:
+    """The same one-step rule, behind a batch of every row. Any other spec stays as it is."""
+    if spec.kernel not in ("td", "q_learning") or spec.traced:
+        return spec
+    return spec._replace(
+        kernel=f"replay_{spec.kernel}",
+        sizes=spec.sizes._replace(scheme="synchronous"),
+        needs=spec.needs._replace(behavior=False),
+        counts_visits=False,
+    )
 
 
 def as_learner(learner: object) -> Learner:

@@ -5,6 +5,7 @@ from typing import ClassVar, Literal, TypeAlias, get_args
 
 from tdlab._evaluation.aim import Aim
 from tdlab._learners.base import Average, Count, Learner, Number, StepSize
+from tdlab._learners.replay import ReplayScheme, replayed
 from tdlab._learners.spec import Needs, Sizes, Spec
 from tdlab._support import checks as check
 
@@ -39,7 +40,8 @@ class ReplayTD(Learner):
     """TD(0) with experience replay: Algorithm 1 of the replay paper.
 
     The first `buffer_size` (N) transitions fill a ring. Each step then pushes one more, draws
-    `batch_size` (L) with replacement, and applies their mean update.
+    `batch_size` (L) with replacement, and applies their mean update. That is the `scheme`
+    "uniform"; the others are "combined", "reverse", and "prioritized" or a `Prioritized`.
     """
 
     alpha: StepSize
@@ -47,15 +49,12 @@ class ReplayTD(Learner):
     batch_size: Count
     average: Average = False
     radius: Number | None = None
+    scheme: ReplayScheme = "uniform"
     _kernel = "replay_td"
 
     def _spec(self, n_features: int) -> Spec:
-        spec = super()._spec(n_features)
-        sizes = Sizes(
-            buffer_size=check.whole("buffer_size", self.buffer_size, 1, 2**31),
-            batch_size=check.whole("batch_size", self.batch_size, 1, 2**40),
-        )
-        return spec._replace(sizes=sizes, warmup=sizes.buffer_size, counts_visits=False)
+        spec = replayed(super()._spec(n_features), self)
+        return spec._replace(warmup=spec.sizes.buffer_size)
 
 
 @dataclass(frozen=True)
@@ -193,6 +192,3 @@ class DifferentialTD(Learner):
         spec = super()._spec(n_features)
         needs = Needs(continuing=True)
         return spec._replace(target=Aim(shift="free"), needs=needs, records=("reward_rate",))
-
-
-BY_NAME = {kind.__name__: kind for kind in Learner.__subclasses__()}

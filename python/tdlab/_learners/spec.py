@@ -13,6 +13,7 @@ class Sizes(NamedTuple):
 
     buffer_size: int = 0
     batch_size: int = 0
+    scheme: str = "uniform"
     n_steps: int = 0
     n_parameters: int = 0
     memory_size: int = 0
@@ -25,6 +26,8 @@ class Needs(NamedTuple):
     on_policy: bool = False
     continuing: bool = False
     binary: bool = False
+    actions: bool = False  # it learns to act
+    behavior: bool = False  # and has no epsilon to act by
     whitening: bool = False  # it squares the features' condition number
     alone: bool = False  # its settings cannot share vector lanes
 
@@ -48,7 +51,7 @@ class Plugin(Protocol):
 class Spec(NamedTuple):
     kernel: str  # a file of cpp/rules
     parameters: Mapping[str, float | Sequence[float]]  # the kernel finds them by name
-    step_sizes: Mapping[str, float | Schedule]  # alpha, and perhaps a second
+    step_sizes: Mapping[str, float | Schedule]  # alpha, and perhaps beta or epsilon
     target: Aim
     needs: Needs
     traced: bool

@@ -10,6 +10,7 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.typing import ArrayLike
 
+from tdlab import _core
 from tdlab._models import edges, gymnasium, planning
 from tdlab._models import rewards as state_rewards
 from tdlab._models.edges import Shape
@@ -17,6 +18,7 @@ from tdlab._models.model import Model
 from tdlab._models.mrp import MRP
 from tdlab._models.outcomes import Outcomes
 from tdlab._models.rewards import RewardOn
+from tdlab._numerics.graphs import hops
 from tdlab._support import checks as check
 from tdlab._support import distributions, inputs, labels
 from tdlab._support.types import Array, Labels, Matrix, MatrixLike, Start, States
@@ -122,6 +124,7 @@ class MDP(Model):
     available: Array
     actions: Labels
     max_episode_steps: int | None
+    layout: tuple[str, ...] | None  # a grid world's map
 
     def __init__(
         self,
@@ -158,7 +161,9 @@ class MDP(Model):
             states=states,
             n_actions=shape.n_actions,
         )
-        self._set(available=check.frozen(offered), actions=None, max_episode_steps=None)
+        self._set(
+            available=check.frozen(offered), actions=None, max_episode_steps=None, layout=None
+        )
 
     def _count_states(self, outcomes: Outcomes, n_actions: int) -> int:
         return outcomes.n_rows // n_actions
@@ -175,6 +180,7 @@ class MDP(Model):
         start_law: Matrix | None = None,
         terminal: ArrayLike = (),
         max_episode_steps: int | None = None,
+        layout: tuple[str, ...] | None = None,
     ) -> "MDP":
         mdp = cls.__new__(cls)
         mdp._define(
@@ -187,7 +193,7 @@ class MDP(Model):
             n_actions=shape.n_actions,
         )
         mdp._set(available=check.frozen(_mask(available, shape)), actions=shape.actions)
-        mdp._set(max_episode_steps=max_episode_steps)
+        mdp._set(max_episode_steps=max_episode_steps, layout=layout)
         return mdp
 
     @classmethod
@@ -288,6 +294,9 @@ class MDP(Model):
                 f"behavior never takes action {uncovered[0, 1]} in state {uncovered[0, 0]}, but "
                 "policy does; off-policy evaluation needs coverage, so give it some probability"
             )
+        return self.under(target, acting, self.start_law)
+
+    def under(self, target: Array, acting: Array, start_law: Matrix | None) -> MRP:
         outcomes = self.outcomes
         row = outcomes.row
         ratio = np.divide(target, acting, out=np.ones_like(target), where=acting > 0)
@@ -301,11 +310,12 @@ class MDP(Model):
             terminated=outcomes.terminated,
             ratio=ratio.ravel()[row],
             behavior=chosen,
+            action=row % self.n_actions,
         )
         return MRP.from_outcomes(
             by_state,
             self.gamma,
-            start_law=self.start_law,
+            start_law=start_law,
             terminal=self.terminal,
             states=self.states,
             n_actions=self.n_actions,
@@ -315,6 +325,37 @@ class MDP(Model):
     def best_actions(self) -> Array:
         best = planning.optimal_policy(self.outcomes, self.n_actions, self.gamma)
         return np.asarray(edges.first_available(self.available)[np.arange(self.n_states), best])
+
+    @cached_property
+    def optimal_values(self) -> Array:
+        """V*, for each state."""
+        best = np.eye(self.n_actions)[self.best_actions]
+        return self.under(best, best, None).values
+
+    @cached_property
+    def optimal_q_values(self) -> Array:
+        """Q*, (S, A); -inf where an action is unavailable."""
+        outcomes = self.outcomes
+        later = self.gamma * ~outcomes.terminated * self.optimal_values[outcomes.next_state]
+        totals = outcomes.totals(outcomes.probability * (outcomes.reward + later))
+        return np.asarray(
+            check.frozen(np.where(self.available, totals.reshape(self.available.shape), -np.inf))
+        )
+
+    def reachable_from(self, start_law: Matrix | None) -> Array:
+        # The states in which some policy can stand.
+        found = np.ones(self.n_states, bool)
+        if start_law is not None:
+            going = ~self.outcomes.terminated
+            links = self.outcomes.row[going] // self.n_actions, self.outcomes.next_state[going]
+            graph = sp.csr_array((np.ones(going.sum()), links), shape=(self.n_states,) * 2)
+            found = np.isfinite(hops(graph, start_law.indices))
+        found[self.terminal] = False
+        return found
+
+    @cached_property
+    def table(self) -> _core.Table:
+        return self.outcomes.table(self.gamma)
 
     def optimal_policy(self) -> Array:
         """An optimal action for each state. Among ties, one that leads toward reward or an end."""

@@ -1,5 +1,7 @@
 """What an MRP and an MDP share."""
 
+from functools import cached_property
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -60,6 +62,11 @@ class Model(Immutable):
     def start(self) -> Array | None:
         """The law of the first state, if the model has one."""
         return None if self.start_law is None else np.asarray(self.start_law.toarray()[0])
+
+    @cached_property
+    def max_reward(self) -> float:
+        """R, the largest |reward| of a possible outcome."""
+        return float(np.abs(self.outcomes.reward).max())
 
     @property
     def is_episodic(self) -> bool:

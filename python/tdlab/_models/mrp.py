@@ -107,11 +107,6 @@ class MRP(Model):
         """Whether the policy that acts differs from the one that is evaluated."""
         return bool((compact(self.outcomes.ratio) != 1).any())
 
-    @cached_property
-    def max_reward(self) -> float:
-        """R, the largest |reward| of a possible outcome."""
-        return float(np.abs(self.outcomes.reward).max())
-
     @property
     def _target_probability(self) -> Array:
         outcomes = self.outcomes

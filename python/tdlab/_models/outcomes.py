@@ -41,6 +41,7 @@ class Outcomes:
     terminated: Array
     ratio: Array
     behavior: Array  # the probability of the outcome's action under the behaviour policy
+    action: Array  # -1 where it is not known
 
     @classmethod
     def of(
@@ -54,6 +55,7 @@ class Outcomes:
         terminated: ArrayLike = False,
         ratio: ArrayLike = 1.0,
         behavior: ArrayLike = 1.0,
+        action: ArrayLike = -1,
     ) -> "Outcomes":
         """From columns in any order. Impossible outcomes are dropped."""
         picked = in_rows(row, probability)
@@ -72,6 +74,7 @@ class Outcomes:
             terminated=column(terminated, bool),
             ratio=column(ratio, float),
             behavior=column(behavior, float),
+            action=column(action, np.int32),
         )
 
     @classmethod
@@ -91,6 +94,7 @@ class Outcomes:
             terminated=constant(False, len(columns)),
             ratio=ones,
             behavior=ones,
+            action=constant(-1, len(columns)),
         )
 
     @cached_property
@@ -171,11 +175,20 @@ class Outcomes:
         )
 
 
-def source(table: _core.Table, drawing: _core.Drawing, start: Matrix) -> _core.Source:
+def source(
+    table: _core.Table,
+    drawing: _core.Drawing,
+    start: Matrix,
+    *,
+    time_limit: int | None = None,
+    rows: Array | None = None,  # of the features, for each outcome, if not its state's
+) -> _core.Source:
     return _core.Source(
         table=table,
         drawing=drawing,
         n_states=start.shape[1],
         starts=start.indices.astype(np.uint32),
         chances=start.data,
+        time_limit=time_limit,
+        row_of_outcome=None if rows is None else rows.astype(np.uint32),
     )

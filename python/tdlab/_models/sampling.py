@@ -13,10 +13,18 @@ from tdlab._models.outcomes import compact, source
 from tdlab._support import checks as check
 from tdlab._support.immutable import Immutable
 from tdlab._support.types import Array, Labels, Matrix, SamplingName, Start
+from tdlab.errors import AssumptionError
+
+
+def sampling_name(sampling: object) -> str:
+    return check.choice("sampling", sampling, get_args(SamplingName))
 
 
 def is_independent(sampling: object) -> bool:
-    return check.choice("sampling", sampling, get_args(SamplingName)) == "iid"
+    """For theory, which covers one transition at a time."""
+    if sampling_name(sampling) == "synchronous":
+        raise AssumptionError("this result assumes sampling='markov' or 'iid', not 'synchronous'")
+    return sampling == "iid"
 
 
 class Sampling(Immutable, ABC):
@@ -25,8 +33,30 @@ class Sampling(Immutable, ABC):
     gamma: float  # NaN for a log whose discount varies
     is_episodic: bool
     is_off_policy: bool
-    independent: bool = False
+    name: str = "markov"
     length: int | None = None  # how many transitions there are, if they run out
+
+    @property
+    def independent(self) -> bool:
+        return self.name == "iid"
+
+    @property
+    def is_greedy(self) -> bool:
+        """Whether the trajectory depends on the learner."""
+        return False
+
+    @property
+    def choices(self) -> _core.Choices | None:
+        return None
+
+    @property
+    def endless_states(self) -> Array:
+        return self.mrp.endless_states
+
+    @property
+    def live_rows(self) -> Array:
+        """Those of the table that synchronous sampling draws from."""
+        return np.setdiff1d(np.arange(self.n_states), self.terminal)
 
     @property
     @abstractmethod
@@ -55,8 +85,8 @@ class Sampling(Immutable, ABC):
 class ModelSampling(Sampling):
     start: Matrix | None  # only where it is not the model's own
 
-    def __init__(self, mrp: MRP, start: Matrix | None = None, independent: bool = False) -> None:
-        self._set(_mrp=mrp, start=start, independent=independent)
+    def __init__(self, mrp: MRP, start: Matrix | None = None, name: str = "markov") -> None:
+        self._set(_mrp=mrp, start=start, name=name)
         self._set(n_states=mrp.n_states, states=mrp.states, gamma=mrp.gamma)
         self._set(is_episodic=mrp.is_episodic, is_off_policy=mrp.is_off_policy)
 
@@ -69,14 +99,14 @@ class ModelSampling(Sampling):
         The start becomes part of the model where it decides that law. Elsewhere the model stays,
         and so do its caches.
         """
-        independent = is_independent(sampling)
+        name = sampling_name(sampling)
         if start is None:
-            return cls(mrp, None, independent)
+            return cls(mrp, None, name)
         law = mrp.law_of(start)
-        if mrp.is_episodic or ((weighted or independent) and len(mrp.chain.closed_classes) > 1):
+        if mrp.is_episodic or ((weighted or name == "iid") and len(mrp.chain.closed_classes) > 1):
             same = mrp.start_law is not None and (mrp.start_law != law).nnz == 0
-            return cls(mrp if same else mrp.with_start(start), None, independent)
-        return cls(mrp, law, independent)
+            return cls(mrp if same else mrp.with_start(start), None, name)
+        return cls(mrp, law, name)
 
     _mrp: MRP
 
@@ -106,6 +136,8 @@ class ModelSampling(Sampling):
         given = self.mrp.start_law if self.start is None else self.start
         if given is not None and not self.independent:
             return given
+        if self.name == "synchronous":  # it has no use for one
+            return sp.eye_array(1, self.n_states, format="csr")
         require_lasting(self.mrp)
         return sp.csr_array(self.mrp.stationary[None])
 

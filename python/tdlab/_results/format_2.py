@@ -14,6 +14,7 @@ from tdlab._engine.arguments import read_metrics
 from tdlab._engine.experiment import Experiment
 from tdlab._engine.snapshot import Snapshot, State
 from tdlab._engine.tasks import Task
+from tdlab._evaluation.control import N_TOTALS
 from tdlab._results import learner_codec, task_codec
 from tdlab._results.dataset import dataset
 from tdlab._results.netcdf import Group, Variable
@@ -91,6 +92,8 @@ def encode(experiment: Experiment, snapshot: Snapshot) -> Group:
         add(name, values)
     for name in (*_BY_METRIC, "overflowed_at"):
         add_by_setting(f"errors.{name}", getattr(snapshot, name), "run")
+    if snapshot.totals is not None:
+        add_by_setting("errors.totals", snapshot.totals, "run")
     for name, values in snapshot.histories.items():
         add_by_setting(f"history.{name}", values, "run", experiment.unit)
     for number, state in enumerate(snapshot.states):
@@ -155,6 +158,7 @@ def decode(settings: Settings, arrays: Arrays) -> tuple[Experiment, Snapshot]:
         weights=arrays["weights"].reshape(*rows, experiment.n_features),
         rates=arrays["reward_rate"].reshape(rows) if has_rates else np.zeros(rows),
         overflowed_at=arrays["errors.overflowed_at"].reshape(rows),
+        totals=arrays["errors.totals"].reshape(*rows, 3, N_TOTALS) if experiment.acts else None,
         histories={name: x.reshape(*rows, n_times, x.shape[-1]) for name, x in histories.items()},
         states=[_state(i, version, arrays) for i, version in enumerate(settings["state_versions"])],
     )

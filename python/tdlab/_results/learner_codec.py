@@ -5,15 +5,16 @@ from collections.abc import Iterator
 from typing import Any
 
 from tdlab import schedules
-from tdlab._learners import prediction
 from tdlab._learners.base import Learner, Tail
+from tdlab._learners.kinds import BY_NAME
+from tdlab._learners.replay import Prioritized
 from tdlab._support import checks as check
 from tdlab._support.sweeps import Dimension, Sweep
 from tdlab.rules import CustomRule
 from tdlab.rules._custom import plugin_of
 
 Json = Any
-_KINDS: dict[str, Any] = {**schedules.BY_NAME, **prediction.BY_NAME, "Tail": Tail}
+_KINDS: dict[str, Any] = {**schedules.BY_NAME, **BY_NAME, "Tail": Tail, "Prioritized": Prioritized}
 
 
 def as_label(value: Json) -> Json:

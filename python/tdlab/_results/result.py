@@ -15,6 +15,7 @@ from tdlab._engine.driver import Options, drive
 from tdlab._engine.experiment import Experiment
 from tdlab._engine.job import Job
 from tdlab._engine.snapshot import Snapshot
+from tdlab._evaluation import control
 from tdlab._evaluation.problem import Problem
 from tdlab._learners.base import Learner
 from tdlab._results import files, selection, statistics
@@ -116,7 +117,12 @@ class Result:
 
     @property
     def values(self) -> xr.DataArray:
-        """The estimated values, (sweeps..., run, state). A terminal state's is 0."""
+        """The estimated values, (sweeps..., run, state). A terminal state's is 0.
+
+        In control, each is its state's greatest action value.
+        """
+        if self.experiment.acts:
+            return self.q_values.max("action").rename("values")
         experiment = self.experiment
         snapshot = self.snapshot
         n_states = experiment.first_task.sampling.n_states
@@ -134,9 +140,37 @@ class Result:
             found[..., task.sampling.terminal] = 0
             values[own] = found
         values[lost] = np.inf
-        labels = experiment.first_task.sampling.states
-        states = np.arange(n_states) if labels is None else label_array(labels)
-        return self._labelled("values", values, state=states)
+        return self._labelled("values", values, state=self._states)
+
+    @property
+    def _states(self) -> Array:
+        sampling = self.experiment.first_task.sampling
+        return label_array(sampling.states) if sampling.states else np.arange(sampling.n_states)
+
+    @property
+    def q_values(self) -> xr.DataArray:
+        """The estimated action values, (sweeps..., run, state, action); -inf if unavailable."""
+        experiment = self.experiment
+        mdp = experiment.first_task.acting.mdp
+        lost = ~np.isnan(self.snapshot.overflowed_at)
+        size = 24 * lost.size * mdp.available.size
+        check.memory("the action values of every run", size, "select some settings with .sel")
+        weights = np.where(lost[..., None], 0, self.snapshot.weights)
+        values = np.empty((*lost.shape, *mdp.available.shape))
+        n = len(experiment.specs)
+        for problem, runs, task in experiment.each_task():
+            own = slice(problem * n, (problem + 1) * n), runs
+            values[own] = control.q_values(task.acting, task.basis, weights[own])
+        values[lost[..., None, None] & np.isfinite(values)] = np.inf
+        actions = label_array(mdp.actions or range(mdp.n_actions))
+        return self._labelled("q_values", values, state=self._states, action=actions)
+
+    @property
+    def policy(self) -> xr.DataArray:
+        """The greedy action, (sweeps..., run, state); of tied ones, the first."""
+        values = self.q_values
+        chosen = values["action"].to_numpy()[values.to_numpy().argmax(axis=-1)]
+        return values.isel(action=0, drop=True).copy(data=chosen).rename("policy")
 
     def history(self, name: str = "weights") -> xr.DataArray:
         """What `record` named, at each checkpoint: (sweeps..., run, step, feature)."""
@@ -170,10 +204,13 @@ class Result:
     def auc(self, metric: str | None = None) -> xr.DataArray:
         """A metric's mean over steps (or episodes) 1 to T, taken as linear between checkpoints.
 
-        It is shaped (sweeps..., run). The start and the end count as checkpoints.
+        It is shaped (sweeps..., run). The start and the end count as checkpoints. For `return`,
+        `reward` and `episode_length` it is the exact mean over all episodes or steps.
         """
         index = self._index(metric)
         snapshot = self.snapshot
+        if snapshot.totals is not None and (name := self.metrics[index]) in control.EARNINGS:
+            return self._labelled(name, control.earned(name, snapshot.totals[:, :, -1]))
         if self.steps == 0:
             return self.final(metric)
         inner = (self._times > 0) & (self._times < self.steps)
@@ -206,8 +243,10 @@ class Result:
         columns = {"diverged": self.diverged_at.notnull().sum("run").to_numpy().ravel()}
         if self.metrics:
             levels["metric"] = list(self.metrics)
-            errors = np.stack([self.over(over, metric) for metric in self.metrics], axis=-2)
-            figures = map(np.ravel, statistics.interval(errors, axis=-1))
+            each = [
+                statistics.of_metric(x, self.over(over, x).to_numpy(), -1) for x in self.metrics
+            ]
+            figures: Array = np.moveaxis(np.array(each), 0, -1).reshape(3, -1)
             columns["diverged"] = np.repeat(columns["diverged"], len(self.metrics))
             columns = dict(zip(("mean", "low", "high"), figures, strict=True)) | columns
         if not levels:
@@ -216,9 +255,12 @@ class Result:
         return pd.DataFrame(columns, index if len(levels) > 1 else index.get_level_values(0))
 
     def best(self, metric: str | None = None, over: Over = "last") -> dict[str, Any]:
-        """The setting with the least mean error, among those where no run diverged, if any."""
-        errors = self.over(over, metric).to_numpy()
-        means = statistics.student(errors, axis=-1)[0].ravel()
+        """The setting with the least mean error, or the greatest return or reward, among those
+        where no run diverged, if any.
+        """
+        figures = self.over(over, metric)
+        means = statistics.student(figures.to_numpy(), axis=-1)[0].ravel()
+        means = -means if figures.name in control.GAINS else means
         unstable = self.diverged_at.notnull().any("run").to_numpy().ravel()
         places = np.unravel_index(np.lexsort([means, unstable])[0], self.experiment.shape or 1)
         axes = self.experiment.axes

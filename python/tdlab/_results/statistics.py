@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import stdtrit
 
+from tdlab._evaluation.control import EARNINGS
 from tdlab._support.types import Array
 
 
@@ -17,12 +18,15 @@ class Interval(NamedTuple):
 
 
 def student(values: Array, axis: int) -> tuple[Array, Array, Array]:
-    """For values of either sign. An infinite one makes all three infinite."""
-    n = values.shape[axis]
+    """For values of either sign. An infinite one makes all three infinite. NaNs are left out."""
+    known = ~np.isnan(values)
+    values = np.where(known, values, 0)
+    n = known.sum(axis=axis)
     with np.errstate(all="ignore"):
-        mean = (values / n).sum(axis=axis)
+        mean = (values / np.expand_dims(n, axis)).sum(axis=axis)
         scale = np.maximum(np.abs(values).max(axis=axis, keepdims=True), 1e-300)  # squares overflow
-        spread = (values / scale).std(axis=axis) * scale.squeeze(axis)
+        offsets = known * (values / scale - np.expand_dims(mean, axis) / scale)
+        spread = np.sqrt((offsets**2).sum(axis=axis) / n) * scale.squeeze(axis)
         half = np.where(np.isinf(mean), 0, stdtrit(n - 1, 0.975) * spread / np.sqrt(n - 1))
     return mean, mean - half, mean + half
 
@@ -39,6 +43,10 @@ def interval(values: Array, axis: int) -> tuple[Array, Array, Array]:
         low = np.where(positive, mean / (1 + x), low)
         high = np.where(positive, mean * (1 + x + x**2), high)
     return mean, low, high
+
+
+def of_metric(metric: str, values: Array, axis: int) -> tuple[Array, Array, Array]:
+    return (student if metric in EARNINGS else interval)(values, axis)
 
 
 def area_weights(times: Array) -> Array:

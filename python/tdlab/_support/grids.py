@@ -11,7 +11,7 @@ from tdlab._support import checks as check
 from tdlab._support.sweeps import Dimension, Sweep
 
 Settings = TypeVar("Settings")
-_TAKEN = ("run", "step", "episode", "feature", "state", "metric", "learner")
+_TAKEN = ("run", "step", "episode", "feature", "state", "action", "metric", "learner")
 
 
 def _is_nested(value: object) -> bool:

@@ -1,5 +1,6 @@
 """The base of the models, which cache what they derive and so must not change."""
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,10 @@ class Immutable:
 
     def __getstate__(self) -> dict[str, Any]:
         """Cached properties stay behind: some are large, and some live in the compiled core."""
-        return {key: value for key, value in vars(self).items() if not hasattr(type(self), key)}
+        cached = [
+            x for x in vars(self) if isinstance(getattr(type(self), x, None), cached_property)
+        ]
+        return {key: value for key, value in vars(self).items() if key not in cached}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         for value in state.values():

@@ -43,10 +43,10 @@ def dense_matrix(matrix: Array) -> _core.Matrix:
     return _core.Matrix(n_rows=matrix.shape[0], n_columns=matrix.shape[1], values=padded(matrix))
 
 
-def core_matrix(matrix: Matrix | None, n_rows: int) -> _core.Matrix:
+def core_matrix(matrix: Matrix | None, n_rows: int, *, sparse: bool = False) -> _core.Matrix:
     if matrix is None:
         return _core.Matrix(n_rows=n_rows, n_columns=n_rows)
-    if storage(matrix) == "dense":
+    if not sparse and storage(matrix) == "dense":
         return dense_matrix(matrix.toarray() if sp.issparse(matrix) else matrix)
     csr = sp.csr_array(matrix)
     return _core.Matrix(

@@ -19,5 +19,5 @@ MatrixLike: TypeAlias = ArrayLike | Sparse
 Labels: TypeAlias = tuple[Hashable, ...] | None
 Start: TypeAlias = Hashable | ArrayLike  # a state, or a distribution over the states
 States: TypeAlias = Hashable | Iterable[Hashable]  # one, several, or a mask
-SamplingName: TypeAlias = Literal["markov", "iid"]
+SamplingName: TypeAlias = Literal["markov", "iid", "synchronous"]
 FilePath: TypeAlias = str | os.PathLike[str]

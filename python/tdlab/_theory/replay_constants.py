@@ -26,6 +26,7 @@ class Constants:
     ) -> None:
         problem = as_problem(problem)
         require(isinstance(learner, ReplayTD), "ReplayTD", f"the learner is {learner}")
+        require(learner.scheme == "uniform", "uniform replay", f"scheme={learner.scheme!r}")
         require(learner.radius is None, "no projection", f"radius={learner.radius}")
         require(
             not isinstance(learner.average, Tail), "no tail average", f"it has {learner.average}"

@@ -5,13 +5,15 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from tdlab._data.transitions import Transitions
+from tdlab._engine import tasks
 from tdlab._engine.arguments import read_horizon
 from tdlab._engine.tasks import Problems
 from tdlab._learners.base import Learner
+from tdlab._learners.control import Controller
 from tdlab._support import checks as check
 from tdlab.cli._keys import SETTINGS, known
 from tdlab.cli._learners import read_learners
-from tdlab.cli._problems import read_features, read_log, read_problems
+from tdlab.cli._problems import read_features, read_log, read_policy, read_problems
 
 
 class Log(NamedTuple):
@@ -46,6 +48,9 @@ def read_config(path: Path, *, import_rules: bool = True) -> Config:
         if isinstance(settings.get("checkpoints"), dict):
             settings["checkpoints"] = _spaced(settings["checkpoints"], settings)
         model, basis = tables.get("problem", {}), tables.get("features")
+        folder = path.parent if import_rules else None
+        learners = read_learners(tables.get("learner", []), tables.get("sweeps", {}), folder)
+        acts = any(isinstance(learner, Controller) for learner in learners.values())
         problem: Problems | Log
         if (
             isinstance(model, dict)
@@ -56,9 +61,12 @@ def read_config(path: Path, *, import_rules: bool = True) -> Config:
             log = read_log(model, path.parent)
             problem = Log(log, basis and read_features(basis, log.n_states, path.parent))
         else:
-            problem = read_problems(model, basis, runs=settings.get("runs", 1), folder=path.parent)
-        folder = path.parent if import_rules else None
-        learners = read_learners(tables.get("learner", []), tables.get("sweeps", {}), folder)
+            problem = read_problems(
+                model, basis, runs=settings.get("runs", 1), folder=path.parent, acts=acts
+            )
+        if acts and "behavior" in settings and not isinstance(problem, Log):
+            mdp = tasks.read_problems(problem, None)[0][0][0].mdp
+            settings["behavior"] = read_policy("behavior", settings["behavior"], mdp, path.parent)
         return Config(problem, learners, settings)
     except UnicodeDecodeError:
         raise ValueError(f"{path} is not UTF-8 text; save it as UTF-8") from None

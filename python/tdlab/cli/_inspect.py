@@ -12,6 +12,7 @@ from tdlab._data.model_files import read_source
 from tdlab._data.transitions import Transitions
 from tdlab._engine.tasks import read_problems
 from tdlab._evaluation.problem import Problem
+from tdlab._models.mdp import MDP
 from tdlab._results.loading import load
 from tdlab._results.result import Result
 from tdlab.cli._config import Log, read_config
@@ -21,6 +22,9 @@ _ANY_GAMMA = 0.5  # for the facts that do not depend on it
 
 
 def _describe(problem: Problem, without: Collection[str] = ()) -> None:
+    if isinstance(mdp := problem.model, MDP):
+        print("Under the uniform policy:")
+        problem = Problem.from_basis(mdp.with_policy("uniform"), problem.basis)
     mrp = problem.mrp
     facts: dict[str, Callable[[], Any]] = {
         "states": lambda: mrp.n_states,

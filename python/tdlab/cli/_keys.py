@@ -8,7 +8,7 @@ from tdlab._support import checks as check
 
 SETTINGS = (
     *("steps", "episodes", "runs", "seed", "initial", "start", "sampling", "metrics", "record"),
-    *("checkpoints", "threads", "save_every"),
+    *("checkpoints", "threads", "save_every", "behavior", "max_episode_steps"),
 )
 
 

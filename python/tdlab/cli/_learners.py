@@ -10,13 +10,15 @@ from pathlib import Path
 from typing import Any
 
 from tdlab import schedules
-from tdlab._learners import prediction
 from tdlab._learners.base import Learner, Tail
+from tdlab._learners.kinds import BY_NAME
+from tdlab._learners.replay import Prioritized
 from tdlab._support import checks as check
 from tdlab._support.sweeps import sweep
 from tdlab.cli._keys import call, known
 
-_TEXT_FIELDS = ("rule", "name", "schedule", "trace")
+_NESTED = {"average": Tail, "scheme": Prioritized}
+_TEXT_FIELDS = ("rule", "name", "schedule", "trace", "scheme")
 
 
 def _plugin(rule: str, folder: Path) -> object:
@@ -69,8 +71,8 @@ def _fields(table: dict[str, Any], sweeps: Mapping[str, object]) -> dict[str, ob
     fields: dict[str, object] = {}
     names = dict(sweeps)
     for name, value in table.items():
-        if isinstance(value, dict) and name == "average":
-            value = call(name, Tail, _fields(value, names))
+        if isinstance(value, dict) and name in _NESTED:
+            value = call(name, _NESTED[name], _fields(value, names))
         elif isinstance(value, dict):
             value = _instance(name, value, "schedule", schedules.BY_NAME, names)
         elif isinstance(value, list):
@@ -95,7 +97,7 @@ def read_learners(tables: object, named: object, folder: Path | None) -> dict[st
     }
     found: dict[str, Learner] = {}
     for number, given in enumerate(tables if isinstance(tables, list) else [tables], 1):
-        kinds: dict[str, Any] = dict(prediction.BY_NAME)
+        kinds: dict[str, Any] = dict(BY_NAME)
         table = check.instance("[[learner]]", given, dict, "a table of keys and values")
         rule = table.get("rule")
         if isinstance(rule, str) and ":" in rule:

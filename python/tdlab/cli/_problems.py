@@ -112,7 +112,7 @@ def _model(table: dict[str, Any], folder: Path) -> Any:
     return call("[problem]", functools.partial(_from_arrays, folder), table, _POLICIES)
 
 
-def _policy(key: str, value: Any, model: MDP, folder: Path) -> Any:
+def read_policy(key: str, value: Any, model: MDP, folder: Path) -> Any:
     if value == "optimal":
         return model.optimal_policy()
     return value if value == "uniform" else _vector(_array(key, value, folder, model.n_states))
@@ -130,11 +130,19 @@ def read_features(basis: object, n_states: int, folder: Path) -> Any:
     return call("[features]", maker, table, ("name",), n_states=n_states, points=n_states)
 
 
-def read_problem(table: dict[str, Any], basis: dict[str, Any] | None, folder: Path) -> Problem:
+def read_problem(
+    table: dict[str, Any], basis: dict[str, Any] | None, folder: Path, *, acts: bool = False
+) -> Problem:
+    """`acts` says that the learners choose the actions."""
     model = _model(check.instance("[problem]", table, dict, "a [problem] table"), folder)
-    if isinstance(model, MDP):
+    if acts and (stray := [key for key in _POLICIES if key in table]):
+        raise ValueError(
+            f"[problem] has a {stray[0]}, which is for prediction; remove it. To fix how control "
+            "acts, put `behavior` above the first [table]"
+        )
+    if isinstance(model, MDP) and not acts:
         policies = {
-            key: _policy(key, table[key], model, folder) for key in _POLICIES if key in table
+            key: read_policy(key, table[key], model, folder) for key in _POLICIES if key in table
         }
         model = model.with_policy(**({"policy": "uniform"} | policies))
     elif stray := [key for key in _POLICIES if key in table]:
@@ -144,10 +152,12 @@ def read_problem(table: dict[str, Any], basis: dict[str, Any] | None, folder: Pa
     problem = as_problem(model)
     if basis is None:
         return problem
-    return Problem(problem.mrp, read_features(basis, problem.mrp.n_states, folder))
+    return Problem(problem.model, read_features(basis, problem.model.n_states, folder))
 
 
-def _for_each_run(tables: list[dict[str, Any]], runs: object, folder: Path) -> Problem | PerRun:
+def _for_each_run(
+    tables: list[dict[str, Any]], runs: object, folder: Path, *, acts: bool
+) -> Problem | PerRun:
     """`per_run` names a table's key that grows by one from run to run."""
 
     def of_run(table: dict[str, Any], run: int) -> dict[str, Any]:
@@ -159,24 +169,28 @@ def _for_each_run(tables: list[dict[str, Any]], runs: object, folder: Path) -> P
 
     def problem(run: int) -> Problem:
         model, *basis = (of_run(table, run) for table in tables)
-        return read_problem(model, basis[0] if basis else None, folder)
+        return read_problem(model, basis[0] if basis else None, folder, acts=acts)
 
     if not any("per_run" in table for table in tables):
         return problem(0)
     return per_run([problem(run) for run in range(check.whole("runs", runs, 1, 10**6))])
 
 
-def read_problems(table: object, basis: object, *, runs: object, folder: Path) -> Problems:
+def read_problems(
+    table: object, basis: object, *, runs: object, folder: Path, acts: bool
+) -> Problems:
     model = dict(check.instance("[problem]", table, dict, "a [problem] table"))
     rest = (
         [] if basis is None else [check.instance("[features]", basis, dict, "a [features] table")]
     )
     if (swept := model.pop("sweep", None)) is None:
-        return _for_each_run([model, *rest], runs, folder)
+        return _for_each_run([model, *rest], runs, folder, acts=acts)
     key, values = next(iter(swept.items()), ("", None)) if isinstance(swept, dict) else ("", None)
     if not isinstance(values, list) or len(swept) > 1 or any(np.ndim(x) for x in values):
         raise ValueError(
             f"[problem] has sweep={check.show(swept)}; give one key and its values, as in "
             "sweep = { gamma = [0.9, 0.99] }"
         )
-    return sweep({x: _for_each_run([model | {key: x}, *rest], runs, folder) for x in values}, key)
+    return sweep(
+        {x: _for_each_run([model | {key: x}, *rest], runs, folder, acts=acts) for x in values}, key
+    )

@@ -8,7 +8,8 @@ start and the values' scale. It is marked at the top, and sets no scale unless a
 """
 
 from tdlab.plot._curves import learning_curves, sensitivity
+from tdlab.plot._grid import grid
 from tdlab.plot._heat_map import heat_map
 from tdlab.plot._splitting import splitting_field
 
-__all__ = ["heat_map", "learning_curves", "sensitivity", "splitting_field"]
+__all__ = ["grid", "heat_map", "learning_curves", "sensitivity", "splitting_field"]

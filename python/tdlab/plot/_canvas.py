@@ -91,10 +91,12 @@ def draw(
     return line
 
 
-def _limits(heights: Array) -> tuple[float, float, bool]:
+def _limits(heights: Array, linear: bool) -> tuple[float, float, bool]:
     """The bottom, the top, and whether the axis is logarithmic."""
-    logarithmic = bool((heights > 0).any() and not (heights < 0).any())
-    placed = np.log(heights[heights > 0]) if logarithmic else np.append(heights, 0)
+    logarithmic = not linear and bool((heights > 0).any() and not (heights < 0).any())
+    placed = np.log(heights[heights > 0]) if logarithmic else heights
+    if not (logarithmic or (linear and heights.size)):
+        placed = np.append(placed, 0)
     margin = _MARGIN * (np.ptp(placed) or 1.0)
     ends = np.array([placed.min() - margin, placed.max() + margin])
     bottom, top = np.exp(ends) if logarithmic else ends
@@ -107,10 +109,10 @@ def _run_off(ax: "Axes", canvas: Canvas, top: float) -> None:
             old.remove()
     canvas.marks.clear()
     for reference, curve in canvas.lines:
-        above = ~(curve.mean <= top)
+        above = curve.mean > top
         if not (line := reference()) or not above.any():
             continue
-        line.set_ydata(np.fmin(curve.mean, max(top, abs(top) * _FAR_ABOVE)))
+        line.set_ydata(np.minimum(curve.mean, max(top, abs(top) * _FAR_ABOVE)))
         # A curve is marked where it leaves; a parameter study's, at each setting that is out.
         marked = above if line.get_marker() != "None" else above & ~np.append(False, above[:-1])
         stagger = _STAGGER * (line.get_marker() != "None" and len(canvas.lines) <= _MOST_STAGGERED)
@@ -155,11 +157,13 @@ def _add_legend(panels: "Sequence[Axes]", canvases: Sequence[Canvas]) -> None:
         text.set(text=label, parse_math=False)  # a user's label is not a formula
 
 
-def finish(panels: "Sequence[Axes]", canvases: Sequence[Canvas], xlabel: str, ylabel: str) -> None:
+def finish(
+    panels: "Sequence[Axes]", canvases: Sequence[Canvas], xlabel: str, ylabel: str, *, linear: bool
+) -> None:
     heights = np.concatenate([x for canvas in canvases for x in canvas.heights])
     if not heights.size:  # all are unstable
         heights = np.concatenate([curve.mean for canvas in canvases for _, curve in canvas.lines])
-    bottom, top, logarithmic = _limits(heights[np.abs(heights) < LARGEST])
+    bottom, top, logarithmic = _limits(heights[np.abs(heights) < LARGEST], linear)
     for ax, canvas in zip(panels, canvases, strict=True):
         ax.set_ylim(bottom, top)
         if logarithmic:

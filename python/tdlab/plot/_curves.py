@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from tdlab._evaluation.control import OWN_NAMES
 from tdlab._results.comparison import Comparison, at_best
 from tdlab._results.result import Over, Result
-from tdlab._results.statistics import interval
+from tdlab._results.statistics import of_metric
 from tdlab._support import checks as check
 from tdlab._support.types import Array
 from tdlab.plot import _canvas, _errors, _names, _overlays
@@ -46,8 +47,8 @@ def _over_time(part: Part, metric: str, theory: _overlays.Theory) -> Iterator[Cu
     result, identity, note = part
     errors = result[metric]
     times = errors[result.experiment.unit].to_numpy()
-    mean, low, high = interval(errors.to_numpy(), axis=-2)
-    unstable = _errors.unstable(result, metric, interval(result.final(metric).to_numpy(), -1)[0])
+    mean, low, high = of_metric(metric, errors.to_numpy(), axis=-2)
+    unstable = ~_figures(result, metric, "last")[-1]
     diverged = result.diverged_at.notnull().any("run").to_numpy()
     ceilings = _errors.ceilings(result, metric)
     for place, setting in _places(result.experiment.axes):
@@ -56,7 +57,9 @@ def _over_time(part: Part, metric: str, theory: _overlays.Theory) -> Iterator[Cu
             mean=mean[place],
             low=low[place],
             high=high[place],
-            counts=(np.abs(mean[place]) <= ceilings[place]) & ~unstable[place],
+            counts=(np.abs(mean[place]) <= ceilings[place])
+            & np.isfinite(mean[place])
+            & ~unstable[place],
             setting=identity | setting,
             note=f"{note} (diverged)".strip() if diverged[place] else note,
             overlays=theory.curves(result, setting, metric),
@@ -93,13 +96,19 @@ def learning_curves(
     positive = curves[0].x[curves[0].x > 0]
     if len(positive) > 2 and np.median(positive) < positive[-1] / 4:
         panels[0].set_xscale("log", nonpositive="mask")
-    _canvas.finish(panels, canvases, f"{first.experiment.unit}s", _names.of_metric(metric))
+    _canvas.finish(
+        panels,
+        canvases,
+        f"{first.experiment.unit}s",
+        _names.of_metric(metric),
+        linear=metric in OWN_NAMES,
+    )
     return panels[0]
 
 
 def _figures(result: Result, metric: str, over: Over) -> Sequence[Array]:
     """For each setting: the mean, its interval, and whether it is stable."""
-    figures = interval(result.over(over, metric).to_numpy(), axis=-1)
+    figures = of_metric(metric, result.over(over, metric).to_numpy(), axis=-1)
     return *figures, ~_errors.unstable(result, metric, figures[0])
 
 
@@ -187,5 +196,11 @@ def sensitivity(
     look = {"marker": "."} | style
     panels, canvases = Encoding(curves, one_panel=ax is not None).draw(curves, ax, label, look)
     _set_field_axis(panels[0], places)
-    _canvas.finish(panels, canvases, _names.of_field(field), _names.of_metric(metric, by))
+    _canvas.finish(
+        panels,
+        canvases,
+        _names.of_field(field),
+        _names.of_metric(metric, by),
+        linear=metric in OWN_NAMES,
+    )
     return panels[0]

@@ -39,4 +39,4 @@ def ceilings(result: Result, metric: str) -> Array:
 def unstable(result: Result, metric: str, means: Array) -> Array:
     """For each setting, given its mean error."""
     diverged = result.diverged_at.notnull().any("run").to_numpy()
-    return np.asarray(diverged | ~(np.abs(means) <= ceilings(result, metric)))
+    return np.asarray(diverged | (np.abs(means) > ceilings(result, metric)))

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from tdlab._evaluation.control import OWN_NAMES
 from tdlab._results.comparison import Comparison
 from tdlab._results.result import Over, Result
 from tdlab._results.statistics import student
@@ -39,11 +40,13 @@ def _maps(result: Result | Comparison, metric: str, over: Over) -> dict[str, Res
     return maps
 
 
-def _scale(errors: Array) -> object:
+def _scale(errors: Array, linear: bool) -> object:
     colors = extra("matplotlib.colors", "plot")
     if not errors.size:
         return colors.Normalize(0, 1)
-    return (colors.LogNorm if errors.min() > 0 else colors.Normalize)(errors.min(), errors.max())
+    return (colors.LogNorm if errors.min() > 0 and not linear else colors.Normalize)(
+        errors.min(), errors.max()
+    )
 
 
 def heat_map(
@@ -69,12 +72,14 @@ def heat_map(
     hidden = [_errors.unstable(own, metric, x) for own, x in zip(maps.values(), means, strict=True)]
     if all(mask.all() for mask in hidden):
         hidden = [~(np.abs(x) < _canvas.LARGEST) for x in means]
-    shown = [np.ma.masked_array(x, mask) for x, mask in zip(means, hidden, strict=True)]
+    shown = [
+        np.ma.masked_array(x, mask | ~np.isfinite(x)) for x, mask in zip(means, hidden, strict=True)
+    ]
     look: dict[str, Any] = {"origin": "lower", "aspect": "auto"} | style
     colours = extra("matplotlib", "plot").colormaps.get_cmap(style.get("cmap"))
     look["cmap"] = colours.with_extremes(bad="0.85")
     if not style.keys() & {"norm", "vmin", "vmax"}:
-        look["norm"] = _scale(np.concatenate([x.compressed() for x in shown]))
+        look["norm"] = _scale(np.concatenate([x.compressed() for x in shown]), metric in OWN_NAMES)
 
     panels = [ax] if ax else _canvas.new_axes(len(maps), share=False)
     for panel, (title, own), errors in zip(panels, maps.items(), shown, strict=True):

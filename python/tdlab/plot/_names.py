@@ -6,6 +6,7 @@ from typing import TypeGuard
 
 import numpy as np
 
+from tdlab._evaluation.control import EARNINGS
 from tdlab._evaluation.metrics import base_of, is_time_average
 
 _METRICS = {
@@ -21,11 +22,16 @@ _METRICS = {
     "fixed_point_error": "squared D-norm error",
     "dirichlet": "squared Dirichlet error",
     "splitting": "splitting objective",
+    "return": "return per episode",
+    "reward": "reward per step",
+    "episode_length": "steps per episode",
+    "regret": "regret of the greedy policy",
 }
 _SYMBOLS = {
     "alpha": "\N{GREEK SMALL LETTER ALPHA}",
     "beta": "\N{GREEK SMALL LETTER BETA}",
     "gamma": "\N{GREEK SMALL LETTER GAMMA}",
+    "epsilon": "\N{GREEK SMALL LETTER EPSILON}",
     "eta": "\N{GREEK SMALL LETTER ETA}",
     "lam": "\N{GREEK SMALL LETTER LAMDA}",
 }
@@ -42,6 +48,8 @@ def of_metric(metric: str, over: str = "") -> str:
     name = _METRICS[base_of(metric)]
     if is_time_average(metric):
         return f"{name},\naveraged over steps"
+    if metric in EARNINGS and over == "auc":
+        return f"mean {name}"
     return {"last": f"final {name}", "auc": f"{name},\narea under the curve"}.get(over, name)
 
 

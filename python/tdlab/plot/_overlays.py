@@ -27,7 +27,7 @@ def _conditions(result: Result, task: Task) -> dict[str, Any]:
     return {
         "initial": result.experiment.initial,
         "start": getattr(task.sampling, "start", None),
-        "sampling": "iid" if task.sampling.independent else "markov",
+        "sampling": task.sampling.name,
     }
 
 

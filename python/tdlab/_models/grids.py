@@ -1,0 +1,116 @@
+"""Grid worlds from a text map."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from tdlab._models.edges import Shape
+from tdlab._models.mdp import MDP
+from tdlab._models.outcomes import Outcomes
+from tdlab._support import checks as check
+from tdlab._support.types import Array
+
+MOVES = {"U": (-1, 0), "R": (0, 1), "D": (1, 0), "L": (0, -1)}
+WALL = "#"
+_PLAIN = ".FS"
+
+
+def _cells(rows: str | Sequence[str]) -> Array:
+    lines = rows.split() if isinstance(rows, str) else list(rows) if np.iterable(rows) else []
+    if not all(isinstance(x, str) for x in lines) or len(set(map(len, lines))) != 1 or not lines[0]:
+        raise ValueError(
+            f"rows={check.show(rows)}; pass strings of one length, such as ['S.', '#G']"
+        )
+    return np.array(list(map(list, lines)))
+
+
+def gridworld(
+    rows: str | Sequence[str],
+    rewards: Mapping[str, float] | None = None,
+    *,
+    step_reward: float = -1.0,
+    slip: float = 0.0,
+    gamma: float = 1.0,
+    terminal: str = "G",
+    restart: str = "",
+    wind: ArrayLike = 0,
+) -> MDP:
+    """A grid from a map, in which S is a start, # a wall, and . or F a plain cell.
+
+    State r * width + c is the cell in row r and column c. The actions are up, right, down and left;
+    a move off the grid or into a wall stays put.
+
+    Parameters
+    ----------
+    rewards : {letter: number}, optional
+        Paid for a step that ends on that letter, in place of `step_reward`.
+    slip : float
+        The chance of moving to one side or the other instead.
+    terminal, restart : letters
+        Those that end the episode, and those that lead back to a start.
+    wind : number for each column
+        How many cells upward the column that is left pushes.
+    """
+    cells = _cells(rows)
+    height, width = cells.shape
+    letters = cells.ravel()
+    if not isinstance(paid := {} if rewards is None else rewards, Mapping):
+        raise TypeError(f"rewards={check.show(rewards)}; pass a dict, such as {{'G': 1}}")
+    ends = list(check.instance("terminal", terminal, str, "letters, such as 'GH'"))
+    returns = list(check.instance("restart", restart, str, "letters, such as 'C'"))
+    for letter in sorted(set(letters.tolist()) - {*_PLAIN, WALL, *paid, *ends, *returns}):
+        raise ValueError(
+            f"the map has {letter!r}, which means nothing; list it in rewards, terminal or restart"
+        )
+    for letter in paid.keys() - set(letters.tolist()):
+        raise ValueError(f"rewards has {letter!r}, which is not on the map; take it out")
+    starts = np.flatnonzero(letters == "S")
+    if not starts.size:
+        raise ValueError("the map has no S; mark the cell, or cells, where episodes begin")
+    pushes = check.wholes("wind", wind, -height, height)
+    if pushes.shape not in ((), (width,)):
+        raise ValueError(
+            f"wind has shape {pushes.shape}; pass one number for each of {width} columns"
+        )
+    check.memory(
+        "the map", 1500 * letters.size * (1 + len(returns) * len(starts)), "draw a smaller one"
+    )
+
+    slip = check.real("slip", slip, 0, 1)
+    state = np.arange(letters.size)[:, None, None]
+    row, column = np.divmod(state, width)
+    taken = (np.arange(4)[:, None] + [0, 1, 3]) % 4  # ahead, and to each side
+    down, right = np.moveaxis(np.array(list(MOVES.values()))[taken], -1, 0)
+    down = down - np.broadcast_to(pushes, width)[column]
+    landing: Any = (row + down).clip(0, height - 1) * width + (column + right).clip(0, width - 1)
+    landing = np.where(letters[landing] == WALL, state, landing)
+    on_entry = np.full(letters.size, check.real("step_reward", step_reward))
+    for letter, reward in paid.items():
+        on_entry[letters == letter] = check.real(f"rewards[{letter!r}]", reward)
+
+    columns = np.broadcast_arrays(
+        4 * state + np.arange(4)[:, None], [1 - slip, slip / 2, slip / 2], landing
+    )
+    pair, chance, landing = map(np.ravel, columns)
+    sent_back = np.isin(letters, returns)[landing]
+    copies = np.where(sent_back, len(starts), 1)
+    next_state = landing.repeat(copies)
+    next_state[sent_back.repeat(copies)] = np.tile(starts, sent_back.sum())
+    outcomes = Outcomes.of(
+        4 * letters.size,
+        row=pair.repeat(copies),
+        probability=(chance / copies).repeat(copies),
+        next_state=next_state,
+        reward=on_entry[landing].repeat(copies),
+    )
+    closed = np.flatnonzero(np.isin(letters, [*ends, WALL]))
+    return MDP.from_outcomes(
+        outcomes.ending_at(closed, 4),
+        gamma,
+        Shape(letters.size, 4),
+        start=(letters == "S") / len(starts),
+        terminal=closed,
+        layout=tuple(map("".join, cells)),
+    )
