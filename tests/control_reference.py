@@ -77,10 +77,10 @@ class Loop:
                 target = (1 - epsilon) * ahead.max() + epsilon * ahead[np.isfinite(ahead)].mean()
             else:
                 coin = word(self.seed, self.run, "coins", t)
-                own, judge = (q, other) if coin & 1 else (other, q)
+                own, judge = (q, other) if coin >> 63 else (other, q)
                 ahead = self.values(own, following)
                 ties = np.flatnonzero(ahead == ahead.max())
-                target = self.x[following] @ judge[:, ties[int(len(ties) * (coin >> 11) / 2**53)]]
+                target = self.x[following] @ judge[:, ties[len(ties) * (coin % 2**32) >> 32]]
             delta = log.reward[t] + log.discount[t] * target - self.x[s] @ own[:, a]
             z[:, a] += self.x[s]
             own += alpha * delta * z

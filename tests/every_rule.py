@@ -27,6 +27,18 @@ for features, alpha in itertools.product(bases, (0.02, td.sweep([0.02] * 8))):
     ):
         errors = td.simulate(td.Problem(mrp, features), learner, 4000, runs=2)["msve"].values
         assert (errors[..., -1] < errors[..., 0] / 4).all(), learner
+grid = td.problems.gridworld(["S..", "..G"])
+for behavior in None, "uniform":
+    alpha = td.sweep([0.2] * 8)
+    for learner in (
+        td.QLearning(alpha, 0.3),
+        td.Sarsa(alpha, 0.3, 0.5),
+        td.ExpectedSarsa(alpha, 0.3),
+        td.DoubleQLearning(alpha, 0.3),
+        td.ReplayQLearning(alpha, 50, 9, 0.3, td.sweep(["uniform", "prioritized"])),
+    ):
+        result = td.simulate(grid, learner, 2000, behavior=behavior)
+        assert (result.q_values[..., 2, :].argmax("action") == 2).all(), learner
 buffer = td.ReplayBuffer(5)
 buffer.add(np.arange(9), 0.0, 0, 0.9)
 assert buffer.sample(99).state.min() == 4

@@ -6,11 +6,11 @@ namespace tdlab::TDLAB_TARGET {
 template <class Real>
 struct DoubleQLearning {
   static constexpr Needs kNeeds{.sum = When::never, .helper = true};
-  Actions actions;
   u64 coins;  // the counter behind them
+  double* values;
 
   TDLAB_INLINE void fields(auto& field, const Setup& setup) {
-    actions.fields(field, setup);
+    field.scratch(values, setup.choices.n_actions + kFew);
     field.working(coins);
   }
 
@@ -24,23 +24,21 @@ struct DoubleQLearning {
   };
   TDLAB_INLINE Seen read(const auto& memory, const auto& t) const {
     const u64 word = mixed(coins);
-    const int own = word & 1 ? kWeights : kHelper;
-    const auto value = [&](int table, u64 row)
-                           TDLAB_LAMBDA { return memory.dot_of(table, memory.row(row)); };
-    Real best = -kInfinity, ties = 0.0;
-    actions.each(t.next_state, [&](u64 row) TDLAB_LAMBDA {
-      const Real q = value(own, row);
-      ties = if_exceeds(q, best, 1.0, ties + if_exceeds(best, q, 0.0, 1.0));
-      best = max(best, q);
-    });
-    // The last of the greedy actions that has at most this many before it.
-    Real skipped = ties * (double(i64(word >> 11)) * 0x1p-53), next = 0.0;
-    actions.each(t.next_state, [&](u64 row) TDLAB_LAMBDA {
-      const Real tied = if_exceeds(best, value(own, row), 0.0, 1.0);
-      next = if_exceeds(if_exceeds(0.0, skipped, 0.0, tied), 0.0, value(kHelper - own, row), next);
-      skipped -= tied;
-    });
-    return {mul_add(t.discount, next, t.reward - value(own, t.state)), own};
+    const int table = word >> 63 ? kWeights : kHelper;
+    const auto own = [&](u64 row) TDLAB_LAMBDA { return memory.dot_of(table, memory.row(row)); };
+    const auto other = [&](u64 row)
+                           TDLAB_LAMBDA { return memory.dot_of(kHelper - table, memory.row(row)); };
+    Real next;
+    if constexpr (kSame<Real, double>) {
+      const auto some = [&](u64 first) TDLAB_LAMBDA {
+        return t.actions.some(memory, table, t.next_state, first);
+      };
+      next = other(t.next_state * t.actions.n +
+                   choose(t.actions, some, t.next_state, false, word, values));
+    } else {
+      next = at_greedy(t.actions, own, other, t.next_state, word);
+    }
+    return {mul_add(t.discount, next, t.reward - own(t.state)), table};
   }
 
   TDLAB_INLINE void update(auto& memory, const auto& t, const Seen& seen, Real alpha, const auto&) {

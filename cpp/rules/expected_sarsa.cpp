@@ -6,14 +6,12 @@ namespace tdlab::TDLAB_TARGET {
 template <class Real>
 struct ExpectedSarsa {
   static constexpr Needs kNeeds{.sum = When::never};
-  Actions actions;
   Real epsilon;
   double pace;  // of epsilon
   double follows_behavior;
   const double* behavior;
 
   TDLAB_INLINE void fields(auto& field, const Setup& setup) {
-    actions.fields(field, setup);
     field.setting("epsilon", epsilon);
     field.setting("follows_behavior", follows_behavior);
     behavior = setup.choices.behavior;
@@ -25,7 +23,7 @@ struct ExpectedSarsa {
   TDLAB_INLINE Seen read(const auto& memory, const auto& t) const {
     Real best = -kInfinity, total = 0.0;
     double mass = 0;
-    actions.each(t.next_state, [&](u64 row) TDLAB_LAMBDA {
+    t.actions.each(t.next_state, [&](u64 row) TDLAB_LAMBDA {
       const Real value = memory.dot(w, memory.row(row));
       const double share = follows_behavior ? behavior[row] : 1;
       best = max(best, value);

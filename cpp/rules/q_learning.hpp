@@ -7,13 +7,12 @@ namespace tdlab::TDLAB_TARGET {
 
 template <class Real>
 struct QLearning {
-  static constexpr Needs kNeeds{};
-  Actions actions;
+  static constexpr Needs kNeeds{.tuning = Tuning::hot};
 
-  TDLAB_INLINE void fields(auto& field, const Setup& setup) { actions.fields(field, setup); }
+  TDLAB_INLINE void fields(auto&, const Setup&) {}
 
   TDLAB_INLINE Real read(const auto& memory, const auto& t) const {
-    const Real best = actions.best<Real>(memory, t.next_state);
+    const Real best = t.actions.template best<Real>(memory, t.next_state);
     return mul_add(t.discount, best, t.reward - memory.dot(w, t.x));
   }
 

@@ -10,7 +10,8 @@ struct ReplayedQ {
   struct Q : Replay<Real, QLearning<Real>, Chooser> {
     // Only synchronous sampling averages.
     static constexpr Needs kNeeds{.sum = kSame<Chooser, Listed> ? When::asked : When::never,
-                                  .batched = true};
+                                  .batched = true,
+                                  .tuning = Chooser::kTuning};
   };
 };
 

@@ -73,10 +73,12 @@ TEST(malformed_rows_are_refused) {
 }
 
 TEST(the_ring_keeps_the_newest) {
-  ReplayBuffer buffer(3, 0);
-  for (i64 i = 0; i < 8; ++i) buffer.add({i, 0, 0, 0, 0});
+  ReplayBuffer buffer(3, 0, Scheme::uniform, 0, 0);
+  for (i64 i = 0; i < 8; ++i) buffer.add({i, 0, 0, 0, 0, 0});
   std::set<i64> seen;
-  buffer.sample(700, [&](i64, const Stored& t) { seen.insert(t.state); });
+  std::vector<u32> slots(baseline::whole_draws(700));
+  buffer.draw(700, slots.data(), nullptr);
+  for (const u32 slot : slots) seen.insert(buffer.entries[slot].state);
   CHECK(seen == std::set<i64>{5, 6, 7});
 }
 

@@ -49,6 +49,7 @@ class Lemmas(NamedTuple):
 
 def _single(learner: ReplayTD) -> None:
     check.instance("learner", learner, ReplayTD, "a td.ReplayTD")
+    require(learner.scheme == "uniform", "uniform replay", f"scheme={learner.scheme!r}")
     if Grid(learner).axes:
         raise ValueError(f"the learner {learner} holds a sweep; pass one setting at a time")
 

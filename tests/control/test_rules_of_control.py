@@ -188,16 +188,13 @@ def test_a_greedy_runs_own_transitions_match_the_loop(learner, name, isa):
 
 @pytest.mark.parametrize("kind", [td.QLearning, td.Sarsa, td.ExpectedSarsa, td.DoubleQLearning])
 def test_only_sarsa_chooses_before_it_updates(kind):
-    mdp = model(3, 3, episodic=False, barred=True)
-    options = {
-        "record": "weights",
-        "checkpoints": range(201),
-        "initial": 5 + first_table(np.eye(3), mdp),
-    }
+    """One state, where each action looks worse for having been tried."""
+    mdp = td.MDP(np.ones((1, 3, 1)), [[-1, -1.1, -1.2]], 0.99, order="state-first")
+    options = {"record": "weights", "checkpoints": range(201), "initial": [0.1, 0.2, 0.3]}
     result = td.simulate(mdp, kind(0.5, 0.0), 200, **options)
     log = own_transitions(mdp, result["reward"][0, 1:])
-    q = np.where(mdp.available, result.history()[0].values.reshape(201, 3, 3), -np.inf)
-    before, after = (q[np.arange(199) + lag, log.state[1:]].argmax(axis=1) for lag in (0, 1))
+    best = result.history()[0].values.argmax(axis=1)
+    before, after = best[:199], best[1:200]
     assert (before != after).any()
     assert_array_equal(log.action[1:], before if kind is td.Sarsa else after)
 
@@ -214,6 +211,18 @@ def test_exploration_and_ties_are_uniform(kind, n_actions, isa):
     taken = td.simulate(mdp, kind(0, 0.2), 20_000, initial=initial, checkpoints=range(20_001))
     expected = (0.2 / (n_actions - 1) + 0.4 * initial) * (names != 1)
     assert_within_standard_errors(taken["reward"].values[0, 1:, None] == names, expected, 4.5)
+
+
+@pytest.mark.parametrize("n_actions", [1, 2, 3, 4])
+@pytest.mark.parametrize("learner", [x for x in LEARNERS if x.alpha == 0.2], ids=repr)
+@pytest.mark.parametrize("episodic", [False, True])
+def test_the_quick_loops_for_few_actions_take_the_same_path(learner, n_actions, episodic, isa):
+    """A time average asks for the general loop. All values start tied."""
+    mdp, learner = model(20, n_actions, episodic=episodic, barred=False), greedy(learner)
+    quick = td.simulate(mdp, learner, 700, runs=9, threads=1)
+    general = td.simulate(mdp, learner, 700, runs=9, metrics="max_error_time_average")
+    assert_array_equal(quick.weights, general.weights)
+    assert_array_equal(td.simulate(mdp, learner, 700).weights[0], quick.weights[0])
 
 
 def test_a_time_limit_bootstraps_and_ends_the_trace():

@@ -95,6 +95,33 @@ def test_extrapolation_cancels_the_tail_averages_bias():
     assert names["errors"][-1] < small / 10
 
 
+def test_example_6_6():
+    study = example("example_6_6.py")["study"]
+    late = {name: result["return"][:, 300:].mean() for name, result in study.items()}
+    assert late == pytest.approx({"Sarsa": -27, "Q-learning": -50}, abs=3)  # read off the book
+    assert (study["Q-learning"].policy[:, 24:35] == 1).all()  # along the edge
+
+
+def test_figure_6_3_at_a_smaller_size():
+    source = (EXAMPLES / "figure_6_3.py").read_text()
+    exec(source.replace("50_000", "200").replace("100_000", "3000"), names := {})
+    for study in names["studies"].values():
+        at_one = {name: result.auc().sel(alpha=1).mean() for name, result in study.items()}
+        assert at_one["Sarsa"] < at_one["Q-learning"] < at_one["Expected Sarsa"]
+
+
+def test_figure_6_5():
+    left = example("figure_6_5.py")["left"]
+    assert left["Q-learning"].max() > 0.9
+    assert left["Double Q-learning"].max() < 0.5 + 4 * 0.005  # the standard error of 10,000 coins
+    assert 0.05 < left["Double Q-learning"][-50:].mean() < left["Q-learning"][-50:].mean()
+
+
+def test_combined_replay_is_better_at_every_buffer_size():
+    table = example("combined_replay.py")["result"].summary(over="auc").unstack("scheme")
+    assert (table["low", "combined"] > table["high", "uniform"]).all()
+
+
 def test_the_further_rules_learn():
     assert (example("more_rules.py")["study"].summary()["mean"] < 0.4).all()
 

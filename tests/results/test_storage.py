@@ -95,6 +95,28 @@ def test_each_rule_saves_the_same_named_arrays_on_every_layout(row, task, tmp_pa
     assert set(saved_state(result, tmp_path / "a.nc")) == EVERY_RULE | SAVED_STATE[row.name]
 
 
+@pytest.mark.parametrize(
+    ("learner", "own"),
+    [
+        (td.QLearning(0.1, 0.1), set()),
+        (td.ExpectedSarsa(0.1, 0.1), set()),
+        (td.Sarsa(0.1, 0.1, 0.5), {"trace", "last_discount"}),
+        (td.DoubleQLearning(0.1, 0.1), {"helper"}),
+        (td.ReplayQLearning(0.1, 9, 2, 0.1), {"ring", "batch_generator"}),
+        (td.ReplayQLearning(0.1, 9, 1, 0.1, "reverse"), {"ring"}),
+        (
+            td.ReplayQLearning(0.1, 9, 2, 0.1, "prioritized"),
+            {"ring", "batch_draws", "priorities", "largest_priority"},
+        ),
+    ],
+    ids=repr,
+)
+def test_each_agent_saves_its_named_arrays(learner, own, tmp_path):
+    acting = {"planned_action", "episode_start", "reward_total", "return_total"}
+    result = td.simulate(td.problems.cliff_walking(), learner, 100)
+    assert set(saved_state(result, tmp_path / "a.nc")) == EVERY_RULE | acting | own
+
+
 def test_the_saved_arrays_mean_what_they_are_called(tmp_path):
     state = saved_state(td.simulate(MRP, td.TD(0.1, 0.8, average=True), 3000), tmp_path / "a.nc")
     steps = state["time"].item()

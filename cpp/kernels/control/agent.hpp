@@ -1,7 +1,7 @@
 // A learner that acts. Its next transition may depend on its weights, so it draws each one itself.
 #pragma once
 
-#include "kernels/control/actions.hpp"
+#include "kernels/control/greedy.hpp"
 #include "kernels/control/ledger.hpp"
 #include "kernels/learning/learner.hpp"
 #include "kernels/math/decay.hpp"
@@ -14,38 +14,50 @@ namespace tdlab::TDLAB_TARGET {
 template <class Rule, bool kGreedy>
 struct Acting : Rule {
   static constexpr bool kIsGreedy = kGreedy;
-  Actions choices;
   double exploration;
+  double* space;  // for a state's values
 
   TDLAB_INLINE void fields(auto& field, const Setup& setup) {
     Rule::fields(field, setup);
-    choices.fields(field, setup);
+    field.scratch(space, setup.choices.n_actions + kFew);
     if (kGreedy) field.setting("epsilon", exploration);
   }
 };
 
-// What the agents of one call share.
-struct World {
-  const Setup& setup;
-  const Model model;
-  const Outcomes<false, true> outcomes;
+// What a loop may assume.
+struct Simple {
+  bool steps = false;    // no schedule, tape or independent draws
+  bool actions = false;  // `has_few_actions`, and the table's rows are alike
+  bool model = false;    // it is plain
 };
 
-template <class Learner>
+// What the agents of one call share.
+template <Simple kSimple>
+struct World : ControlOutcomes<kSimple.model, kSimple.actions> {
+  const Setup& setup;
+
+  TDLAB_INLINE explicit World(const Setup& setup) : World::ControlOutcomes(setup), setup(setup) {}
+};
+
+template <class Learner, Simple kSimple, bool kAlone>
 class Agent {
   using Rule = decltype(Learner::rule);
+  using World = TDLAB_TARGET::World<kSimple>;
   static constexpr bool kChoosesAhead = requires { Rule::kChoosesAhead; };
+  static constexpr bool kBusy = !kSimple.steps;
+  static constexpr bool kLooksUp = Rule::kIsGreedy && kSimple.steps && kSimple.actions;
 
  public:
-  TDLAB_INLINE void load(const World& world, const Cursor& cursor) {
+  TDLAB_INLINE void load(const World& world, const Cursor& cursor, Picks& picks) {
+    const Position& at = *cursor.position;
     learner_.template transfer<Pass::load>(world.setup, cursor);
     cursor_ = &cursor;
+    picks_ = &picks;
     words_ = cursor.items;
-    state_ = cursor.position->state;
-    planned_ = cursor.position->planned;
-    rewards_ = cursor.position->rewards;
-    choices_ = splitmix(cursor.position->key, u64(Purpose::actions)) +
-               cursor.position->time * kSplitmixStep;
+    state_ = at.state;
+    planned_ = at.planned;
+    rewards_ = at.rewards;
+    choices_ = splitmix(at.key, u64(Purpose::actions)) + (at.time + 1) * kSplitmixStep;
     next_event_ = next_event(world);
   }
 
@@ -57,48 +69,63 @@ class Agent {
     cursor_->ledger->taken = taken;
   }
 
-  // Returns whether it has episodes left to do.
-  template <bool kBusy>
-  TDLAB_INLINE bool step(const World& world, i64 t) {
-    auto& memory = learner_.memory;
-    const u64 n_actions = learner_.rule.choices.n;
-    if (kBusy && world.setup.taped) learner_.write_to_tape(world.setup, *cursor_, t);
+  // Before every Picks::kSteps steps, of which n are left.
+  TDLAB_INLINE void prepare(const World& world, i64 t, i64 n) {
+    if constexpr (kLooksUp) {
+      picks_->prepare(choices_ + t * kSplitmixStep, lesser(n, Picks::kSteps) - !kChoosesAhead,
+                      world.actions.n, learner_.rule.exploration);
+    }
+  }
 
-    u64 row = state_;
+  // A step is `act` and then `learn`.
+  TDLAB_INLINE void act(const World& world, i64 t) {
+    if (kBusy && world.setup.taped) learner_.write_to_tape(world.setup, *cursor_, t);
     if constexpr (Rule::kIsGreedy) {
-      const u64 word = mixed(choices_ += kSplitmixStep);
-      row = row * n_actions +
-            (kChoosesAhead && planned_ ? planned_ - 1 : choose<kBusy>(world, state_, word, t));
+      const u64 action = kChoosesAhead && planned_ ? planned_ - 1 : choose(world, state_, t, 0);
+      row_ = state_ * world.actions.n + action;
     }
-    const Move taken = draw_from(world, row, words_[t], t);
-    if (!Rule::kIsGreedy) row = row_of(world.model, taken.id);
-    auto transition = world.outcomes.at(memory, taken.id, row, taken.next);
+    const Move taken = draw_from(world, Rule::kIsGreedy ? row_ : state_, t, words_[t]);
+    id_ = taken.id;
+    state_ = taken.next;
+    if constexpr (Rule::kIsGreedy && Rule::kNeeds.batched && kSimple.actions) {
+      // A batch drives the table out of the cache, and leaves time to fetch the next slot.
+      const Alias& moves = world.model.moves;
+      world.actions.each(state_, [&](u64 row) TDLAB_LAMBDA {
+        __builtin_prefetch(moves.slots + column_of<true>(moves, row, words_[t + 1]) / 4);
+      });
+    }
+  }
+
+  // Returns whether it has episodes left to do.
+  TDLAB_INLINE bool learn(const World& world, i64 t) {
+    auto& memory = learner_.memory;
+    const u64 row = Rule::kIsGreedy ? row_ : row_of(world.model, id_);
+    auto transition = world.at(memory, id_, row, state_, reward(world.model.moves.slots, id_));
     const bool event = t + 1 == next_event_ || !transition.going;
-    if (__builtin_expect(event, false) && is_at_limit(world.model, *cursor_->position, t)) {
-      transition.going = 0;
+    if constexpr (kChoosesAhead) {
+      if (__builtin_expect(event, false) && ends(world, t)) transition.going = 0;
+      transition.next = memory.row(plan(world, transition.going, t));
     }
-    if constexpr (kChoosesAhead) transition.next = memory.row(plan<kBusy>(world, transition, t));
 
     Pace pace;
     if constexpr (kBusy) {
-      pace.first = cursor_->decays[0][t];
-      if (world.setup.schedules[0].by_visit)
-        pace.first = decayed(world.setup.schedules[0], cursor_->visits[row]);
+      const Schedule& schedule = world.setup.schedules[0];
+      pace.first =
+          schedule.by_visit ? decayed(schedule, cursor_->visits[row]) : cursor_->decays[0][t];
       if (cursor_->visits) ++cursor_->visits[row];
-      if constexpr (requires { learner_.rule.pace; })
-        pace.second = second_pace(world, taken.next, t);
+      if constexpr (requires { learner_.rule.pace; }) pace.second = second_pace(world, state_, t);
     }
-    learner_.step(transition, pace, world.outcomes);
+    learner_.step(transition, pace, world);
     rewards_ += transition.reward;
-    state_ = taken.next;
     if (kBusy && world.model.source == Source::independent) state_ = restarted(world, t);
-    return __builtin_expect(!event, true) || after_event(world, t, !transition.going);
+    return __builtin_expect(!event, true) || after_event(world, t);
   }
 
  private:
-  TDLAB_INLINE Move draw_from(const World& world, u64 row, u32 word, i64 t) const {
-    if (world.model.moves.rows) return move<false>(world.model.moves, row, word, *cursor_, t);
-    return move<true>(world.model.moves, row, word, *cursor_, t);
+  TDLAB_INLINE Move draw_from(const World& world, u64 row, i64 t, u32 word) const {
+    const Alias& moves = world.model.moves;
+    if (!kSimple.actions && moves.rows) return move<false>(moves, row, word, *cursor_, t);
+    return move<true, kAlone>(moves, row, word, *cursor_, t);
   }
 
   TDLAB_INLINE u32 restarted(const World& world, i64 t) const {
@@ -109,36 +136,48 @@ class Agent {
   TDLAB_INLINE double second_pace(const World& world, u64 state, i64 t) const {
     if (!world.setup.schedules[1].by_visit) return cursor_->decays[1][t];
     double visits = 0;
-    learner_.rule.choices.each(state,
-                               [&](u64 row) TDLAB_LAMBDA { visits += cursor_->visits[row]; });
+    world.actions.each(state, [&](u64 row) TDLAB_LAMBDA { visits += cursor_->visits[row]; });
     return decayed(world.setup.schedules[1], visits);
   }
 
-  template <bool kBusy>
-  TDLAB_INLINE u64 choose(const World& world, u64 state, u64 word, i64 t) const {
-    const Actions& choices = learner_.rule.choices;
-    const auto values = [&](u64 first) TDLAB_LAMBDA {
-      const Few own = choices.some(learner_.memory, w, state, first);
-      if constexpr (Rule::kNeeds.helper)
-        return own + choices.some(learner_.memory, h, state, first);
-      return own;
-    };
+  TDLAB_INLINE Few values(const World& world, u64 state, u64 first) const {
+    const Few own = world.actions.some(learner_.memory, w, state, first);
+    if constexpr (Rule::kNeeds.helper) {
+      return own + world.actions.some(learner_.memory, h, state, first);
+    }
+    return own;
+  }
+
+  TDLAB_INLINE u64 choose_by(const World& world, u64 state, i64 t, u64 word) const {
+    const auto some = [&](u64 first) TDLAB_LAMBDA { return values(world, state, first); };
     const double epsilon = learner_.rule.exploration * (kBusy ? second_pace(world, state, t) : 1);
-    return choices.choose(values, state, happens(epsilon, word), word);
+    return TDLAB_TARGET::choose(world.actions, some, state, happens(epsilon, word), word,
+                                learner_.rule.space);
+  }
+
+  // During step t, the action of step t + ahead.
+  TDLAB_INLINE u64 choose(const World& world, u64 state, i64 t, int ahead) const {
+    if constexpr (kLooksUp) {
+      if (const auto* actions = (*picks_)[u64(t) % Picks::kSteps + ahead];
+          __builtin_expect(!!actions, true)) {
+        const Few own = world.actions.capped(values(world, state, 0), state, 0);
+        return actions[lanes_equal(own, everywhere_max(own))];
+      }
+    }
+    return choose_by(world, state, t, mixed(choices_ + (t + ahead) * kSplitmixStep));
   }
 
   // The row of the next action, chosen before the update. Where the episode ends it is not taken.
-  template <bool kBusy>
-  TDLAB_INLINE u64 plan(const World& world, const auto& now, i64 t) {
-    u64 word = Rule::kIsGreedy ? mixed(choices_ + kSplitmixStep) : words_[t + 1];
-    if (!now.going)
-      word = word_at(cursor_->position->key, Purpose::plans, cursor_->position->time + t);
+  TDLAB_INLINE u64 plan(const World& world, bool going, i64 t) {
+    const Position& at = *cursor_->position;
+    const auto spare = [&] TDLAB_LAMBDA { return word_at(at.key, Purpose::plans, at.time + t); };
     if constexpr (Rule::kIsGreedy) {
-      const u64 action = choose<kBusy>(world, now.next_state, word, t);
-      planned_ = now.going ? action + 1 : 0;
-      return now.next_state * learner_.rule.choices.n + action;
+      const u64 action = going ? choose(world, state_, t, 1) : choose_by(world, state_, t, spare());
+      planned_ = going ? action + 1 : 0;
+      return state_ * world.actions.n + action;
     } else {
-      return row_of(world.model, draw_from(world, now.next_state, u32(word), t + 1).id);
+      const u32 word = going ? words_[t + 1] : u32(spare());
+      return row_of(world.model, draw_from(world, state_, t + 1, word).id);
     }
   }
 
@@ -150,9 +189,13 @@ class Agent {
     return (ledger.by_episode ? limit : lesser(limit, *ledger.mark)) - at.time;
   }
 
-  TDLAB_INLINE bool after_event(const World& world, i64 t, bool ended) {
+  TDLAB_INLINE bool ends(const World& world, i64 t) const {
+    return !detail_of(world.model, id_).going || is_at_limit(world.model, *cursor_->position, t);
+  }
+
+  TDLAB_INLINE bool after_event(const World& world, i64 t) {
     Position& at = *cursor_->position;
-    if (ended) {
+    if (ends(world, t)) {
       state_ = restarted(world, t);
       at.episode_start = at.time + t + 1;
       at.returns = rewards_;
@@ -164,31 +207,75 @@ class Agent {
     return at.episodes < cursor_->ledger->last_episode;
   }
 
-  Learner learner_;
-  const Cursor* cursor_;
+  u64 state_, row_, id_, planned_;
   const u32* words_;
-  u64 state_, planned_;
-  u64 choices_;  // the counter behind its random choices
   i64 next_event_;
   double rewards_;
+  Learner learner_;
+  const Cursor* cursor_;
+  u64 choices_;  // the counter behind the stretch's first choice
+  Picks* picks_;
 };
 
-// Each agent's work fills the others' waits. One that has done its episodes drops out.
-template <class Learner, bool kBusy>
-[[gnu::flatten, gnu::noinline]] int act_and_learn(const Setup& setup, const Cursor* cursors,
-                                                  int count, i64 n) {
-  const World world{setup, setup.model, Outcomes<false, true>(setup)};
-  Agent<Learner> agents[kMaxGroup];
-  Agent<Learner>* end = agents + count;
-  for (int r = 0; r < count; ++r) agents[r].load(world, cursors[r]);
+// Both halves of a step end in a long wait, so all agents take one before any takes the other. An
+// agent that has done its episodes drops out.
+template <class Learner, Simple kSimple>
+[[gnu::flatten, gnu::noinline]] int act_together(const Setup& setup, const Cursor* cursors,
+                                                 int count, i64 n) {
+  using Agent = TDLAB_TARGET::Agent<Learner, kSimple, false>;
+  const World<kSimple> world(setup);
+  Picks picks[kLanes];
+  Agent agents[kLanes];
+  Agent* end = agents + count;
+  const auto each = [&](auto use) TDLAB_LAMBDA {
+    Agent* agent = end;
+    do use(*--agent);
+    while (agent > agents);
+  };
+  for (int r = 0; r < count; ++r) agents[r].load(world, cursors[r], picks[r]);
   for (i64 t = 0; t < n && end > agents; ++t) {
-    for (Agent<Learner>* agent = end; agent-- > agents;) {
-      if (__builtin_expect(agent->template step<kBusy>(world, t), true)) continue;
-      agent->save(world, t + 1);
-      *agent = *--end;
-    }
+    if (t % Picks::kSteps == 0) each([&](Agent& a) TDLAB_LAMBDA { a.prepare(world, t, n - t); });
+    each([&](Agent& agent) TDLAB_LAMBDA { agent.act(world, t); });
+    each([&](Agent& agent) TDLAB_LAMBDA {
+      if (__builtin_expect(agent.learn(world, t), true)) return;
+      agent.save(world, t + 1);
+      agent = *--end;
+    });
   }
   while (end > agents) (--end)->save(world, n);
+  return 0;
+}
+
+// A lone agent stays in registers.
+template <class Learner, Simple kSimple>
+[[gnu::flatten, gnu::noinline]] int act_alone(const Setup& setup, const Cursor& cursor, i64 n) {
+  const World<kSimple> world(setup);
+  Picks picks;
+  Agent<Learner, kSimple, true> agent;
+  agent.load(world, cursor, picks);
+  i64 t = 0;
+  for (bool going = true; going && t < n; ++t) {
+    if (t % Picks::kSteps == 0) agent.prepare(world, t, n - t);
+    agent.act(world, t);
+    going = agent.learn(world, t);
+  }
+  agent.save(world, t);
+  return 0;
+}
+
+template <class Learner, Simple kSimple>
+int act(const Setup& setup, const Cursor* cursors, int count, i64 n) {
+  using Rule = decltype(Learner::rule);
+  if constexpr (Rule::kNeeds.batched) {  // its ring needs the cache to itself
+    for (int r = 0; r < count; ++r) act_alone<Learner, kSimple>(setup, cursors[r], n);
+  } else {
+    if constexpr (kSimple.actions && Rule::kIsGreedy) {
+      if (count == 1) return act_alone<Learner, kSimple>(setup, *cursors, n);
+    }
+    for (int first = 0; first < count; first += kLanes) {
+      act_together<Learner, kSimple>(setup, cursors + first, int(lesser(count - first, kLanes)), n);
+    }
+  }
   return 0;
 }
 

@@ -1,5 +1,5 @@
 // All that a control rule's file includes. Such a rule is written as kernels/rule.hpp says. A
-// transition's x is the row of its state and action, and `Actions` gives the next state's values.
+// transition's x is the row of its state and action, and its `actions` give a state's values.
 // With a member kChoosesAhead, the next action is chosen before the update, and is the `next` row.
 #pragma once
 
@@ -24,6 +24,12 @@ struct TwoTables : Memory {
                TDLAB_LAMBDA { total = plus_product(total, Memory::cell(table, i), value); });
     return total;
   }
+  using Memory::neighbouring_dots;
+  TDLAB_INLINE Few neighbouring_dots(int table, const auto& x, u64 shift) const
+    requires kSame<Real, double>
+  {
+    return neighbours_in(Memory::cells[table] + shift, x);
+  }
   TDLAB_INLINE void add_to(int table, const Real& amount, const auto& x) {
     x.each([&](u64 i, double value) TDLAB_LAMBDA { Memory::cells[table][i] += amount * value; });
   }
@@ -42,15 +48,25 @@ Kernel acting_on(const Setup& setup) {
       TDLAB_TARGET::Learner<Real, Rule,
                             std::conditional_t<kKept.helper, TwoTables<Real, Usual>, Usual>>;
   Kernel kernel = kernel_of<Learner>(setup);
-  kernel.advance = act_and_learn<Learner, true>;
-  if constexpr (kTuned && kSame<Row, UnitRow> && !kKept.sum && !Rule::kNeeds.batched) {
-    const bool busy =
-        setup.taped || is_scheduled(setup) || setup.model.source == Source::independent;
-    if (!busy) kernel.advance = act_and_learn<Learner, false>;
+  kernel.advance = act<Learner, Simple{}>;
+  constexpr Tuning tuning = Rule::kNeeds.tuning;
+  if constexpr (kTuned && kSame<Row, UnitRow> && !kKept.sum && tuning != Tuning::none) {
+    const Model& model = setup.model;
+    if (!setup.taped && !is_scheduled(setup) && model.source != Source::independent) {
+      constexpr Simple many{.steps = true}, few{.steps = true, .actions = true};
+      constexpr Simple plain{.steps = true, .actions = true, .model = true};
+      if constexpr (!Rule::kNeeds.batched) kernel.advance = act<Learner, many>;
+      if (has_few_actions(setup) && !model.moves.rows) {
+        kernel.advance = act<Learner, few>;
+        if constexpr (tuning == Tuning::hot) {
+          if (model.plain) kernel.advance = act<Learner, plain>;
+        }
+      }
+    }
   }
   kernel.observe = nullptr;
   kernel.cost *= setup.choices.n_actions;
-  kernel.together = Rule::kNeeds.batched && kernel.cost > 16 ? 1 : kLanes;
+  kernel.together = Rule::kNeeds.batched ? 1 : kLanes;
   kernel.walks = true;
   return kernel;
 }

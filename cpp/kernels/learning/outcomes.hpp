@@ -6,33 +6,29 @@
 
 namespace tdlab::TDLAB_TARGET {
 
-template <bool kPlain, bool kControl = false>
+template <bool kPlain>
 class Outcomes {
  public:
   TDLAB_INLINE explicit Outcomes(const Setup& setup)
-      : model_(setup.model),
-        discount_(model_.details->discount),
-        n_actions_(setup.choices.n_actions) {}
+      : model_(setup.model), discount_(model_.details->discount) {}
 
   TDLAB_INLINE auto at(const auto& memory, u64 id, u64 state, u64 next, double reward) const {
     const Detail& detail = detail_of(model_, id);
-    return Transition<decltype(memory.row(0))>{
-        .id = id,
-        .state = state,
-        .next_state = next,
-        .x = memory.row(state),
-        .next = memory.row(kControl ? next * n_actions_ : next),
-        .reward = reward,
-        .discount = kPlain ? discount_ : detail.discount,
-        .ratio = kPlain ? 1 : detail.ratio,
-        .going = kPlain ? 1 : detail.going};
+    return Transition<decltype(memory.row(0))>{.id = id,
+                                               .state = state,
+                                               .next_state = next,
+                                               .x = memory.row(state),
+                                               .next = memory.row(next),
+                                               .reward = reward,
+                                               .discount = kPlain ? discount_ : detail.discount,
+                                               .ratio = kPlain ? 1 : detail.ratio,
+                                               .going = kPlain ? 1 : detail.going};
   }
   TDLAB_INLINE auto at(const auto& memory, u64 id, u64 state, u64 next) const {
     return at(memory, id, state, next, reward(model_.moves.slots, id));
   }
   TDLAB_INLINE auto at(const auto& memory, u64 id) const {
-    const u64 row = kControl ? row_of(model_, id) : state_left(model_.moves.slots, id);
-    return at(memory, id, row, next_state(model_.moves.slots, id));
+    return at(memory, id, state_left(model_.moves.slots, id), next_state(model_.moves.slots, id));
   }
 
   TDLAB_INLINE void prefetch(u64 id) const {
@@ -42,7 +38,6 @@ class Outcomes {
  private:
   const Model model_;
   const double discount_;
-  const u64 n_actions_;
 };
 
 }  // namespace tdlab::TDLAB_TARGET

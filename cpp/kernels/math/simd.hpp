@@ -239,6 +239,15 @@ TDLAB_INLINE Few everywhere_max(Few a) {
 #endif
 }
 
+TDLAB_INLINE double greatest(Few a) {
+#if defined(__AVX2__)
+  const __m128d two = _mm_max_pd(_mm256_castpd256_pd128(a), _mm256_extractf128_pd(a, 1));
+  return _mm_max_pd(two, _mm_unpackhi_pd(two, two))[0];
+#else
+  return max(a[0], a[1]);
+#endif
+}
+
 // A bit for each lane.
 #if defined(__AVX2__)
 TDLAB_INLINE u64 lanes_equal(Few a, Few b) {

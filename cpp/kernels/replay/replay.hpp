@@ -45,25 +45,33 @@ struct Replay {
   }
 
  private:
-  // Loads and stores are the limit, so a few samples at a time share theirs.
-  static constexpr int kAtOnce = kNeeds.tuning == Tuning::hot ? kFew : 0;
+  // Loads and stores are the limit, so samples share theirs in pairs.
+  static constexpr int kPairs = kNeeds.tuning == Tuning::hot ? 4 : 0;  // in one turn of a loop
 
   TDLAB_INLINE void read_errors(const auto& memory, i64 n, auto at) {
     decltype(at(0, 0)) some[kFew];
-    constexpr bool together = requires { memory.errors(some); };
+    const auto note_states = [&](i64 first, int k) TDLAB_LAMBDA {
+      store(states + first + k, some[k].state | some[k + 1].state << 32);
+    };
     i64 first = 0;
-    _Pragma("GCC unroll 2") for (; (kAtOnce || together) && first + kFew <= n; first += kFew) {
-      repeat(kTimes<kFew>, [&](int k) TDLAB_LAMBDA { some[k] = at(first, k); });
-      const auto error = [&](int k) TDLAB_LAMBDA { return read_by(rule, memory, some[k]); };
-      const auto ratio = [&](int k) TDLAB_LAMBDA { return some[k].ratio; };
-      if constexpr (together) {
+    if constexpr (requires { memory.errors(some); }) {
+      _Pragma("GCC unroll 2") for (; first + kFew <= n; first += kFew) {
+        repeat(kTimes<kFew>, [&](int k) TDLAB_LAMBDA { some[k] = at(first, k); });
+        const auto ratio = [&](int k) TDLAB_LAMBDA { return some[k].ratio; };
         store(errors + first, few(ratio) * memory.errors(some));
-      } else {
-        repeat(kTimes<kFew>, [&](int k) TDLAB_LAMBDA { errors[first + k] = ratio(k) * error(k); });
+        repeat(kTimes<kFew / 2>, [&](int k) TDLAB_LAMBDA { note_states(first, 2 * k); });
       }
-      repeat(kTimes<kFew / 2>, [&](int k) TDLAB_LAMBDA {
-        store(states + first + 2 * k, some[2 * k].state | some[2 * k + 1].state << 32);
-      });
+    } else {
+      for (; kPairs && first + 2 * kPairs <= n; first += 2 * kPairs) {
+        repeat(kTimes<kPairs>, [&](int pair) TDLAB_LAMBDA {
+          const i64 i = first + 2 * pair;
+          repeat(kTimes<2>, [&](int k) TDLAB_LAMBDA { some[k] = at(i, k); });
+          repeat(kTimes<2>, [&](int k) TDLAB_LAMBDA {
+            errors[i + k] = some[k].ratio * read_by(rule, memory, some[k]);
+          });
+          note_states(i, 0);
+        });
+      }
     }
     for (; first < n; ++first) {
       const auto t = at(first, 0);
@@ -77,10 +85,13 @@ struct Replay {
       memory.add_rows(n, states, errors, step);
     } else {
       i64 first = 0;
-      _Pragma("GCC unroll 2") for (; kAtOnce && first + kAtOnce <= n; first += kAtOnce) {
-        const u64 pairs[] = {load<u64>(states + first), load<u64>(states + first + kFew - 2)};
-        repeat(kTimes<kAtOnce>, [&](int k) TDLAB_LAMBDA {
-          memory.add(w, step * errors[first + k], memory.row(half(pairs[k / 2], k)));
+      for (; kPairs && first + 2 * kPairs <= n; first += 2 * kPairs) {
+        repeat(kTimes<kPairs>, [&](int pair) TDLAB_LAMBDA {
+          const i64 i = first + 2 * pair;
+          const u64 both = load<u64>(states + i);
+          repeat(kTimes<2>, [&](int k) TDLAB_LAMBDA {
+            memory.add(w, step * errors[i + k], memory.row(half(both, k)));
+          });
         });
       }
       for (; first < n; ++first) memory.add(w, step * errors[first], memory.row(states[first]));

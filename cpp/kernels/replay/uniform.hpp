@@ -106,7 +106,8 @@ class NearUniform {
     share_ = 1 / double(setup.sizes.batch_size);
     history_.fields(field, setup);
     draws_.fields(field, setup);
-    field.working(entries_, setup.sizes.buffer_size);
+    field.working(states_, setup.sizes.buffer_size);
+    field.working(rewards_, setup.sizes.buffer_size);
   }
 
   void start(const Position& position) {
@@ -121,30 +122,26 @@ class NearUniform {
     const u32* slots = draws_.batch(history_);
     const auto at = [&](i64 first, int k) TDLAB_LAMBDA {
       const u64 slot = half(load<u64>(slots + first + k / 2 * 2), k);
-      const u64 states = entries_[slot].states;
-      return outcomes.at(memory, history_.ids[slot], u32(states), states >> 32,
-                         entries_[slot].reward);
+      const u64 states = states_[slot];
+      return outcomes.at(memory, history_.ids[slot], u32(states), states >> 32, rewards_[slot]);
     };
     apply(draws_.batch_size, at, share_);
     draws_.move_on();
   }
 
  private:
-  struct Entry {
-    u64 states;  // the one left in the low half
-    double reward;
-  };
-
   TDLAB_INLINE void put(u32 slot, u32 id) {
     history_.ids[slot] = id;
     const Slot* slots = model_->moves.slots;
-    entries_[slot] = {row_of(*model_, id) | u64(next_state(slots, id)) << 32, reward(slots, id)};
+    states_[slot] = row_of(*model_, id) | u64(next_state(slots, id)) << 32;
+    rewards_[slot] = reward(slots, id);
   }
 
   History history_;
   SlotDraws draws_;
   const Model* model_;
-  Entry* entries_;
+  u64* states_;  // the one left in the low half
+  double* rewards_;
   double share_;
 };
 

@@ -11,6 +11,13 @@ TDLAB_INLINE Real plus_product(const Real& sofar, const Real& a, double x) {
   return __builtin_constant_p(x) && x == 1 ? sofar + a : mul_add(a, x, sofar);
 }
 
+// x . v, for the v that start at `vector` and at the next few places. It reads past their end.
+TDLAB_INLINE Few neighbours_in(const double* vector, const auto& x) {
+  Few total = -Few{};
+  x.each([&](u64 i, double value) TDLAB_LAMBDA { total += value * load<Few>(vector + i); });
+  return total;
+}
+
 template <class Real, Kept kKept, class RowType>
 class SparseLayout : public Vectors<Real, kKept> {
  protected:
@@ -45,15 +52,12 @@ class SparseLayout : public Vectors<Real, kKept> {
     return total;
   }
 
-  // With x moved along by `shift` columns, and by the next few. It may read past the last weight.
+  // With x moved along by `shift` columns, and by the next few.
   template <int kIndex>
   TDLAB_INLINE Few neighbouring_dots(Named<kIndex>, Row x, u64 shift) const
     requires kSame<Real, double>
   {
-    Few total = -Few{};
-    x.each([&](u64 i, double value)
-               TDLAB_LAMBDA { total += value * load<Few>(cells[kIndex] + i + shift); });
-    return total;
+    return neighbours_in(cells[kIndex] + shift, x);
   }
 
   TDLAB_INLINE Real difference(Row x, double discount, Row next) const {

@@ -19,7 +19,7 @@ GAINS = ("reward", "return")  # higher is better
 OWN_NAMES = (*EARNINGS, "regret")
 NAMES = (*OWN_NAMES, "max_error", "max_error_time_average")
 
-_LARGEST_JOINED = 500  # states up to which many policies share one sparse solve
+_LARGEST_JOINED = 200  # states up to which many policies share one sparse solve
 _ROWS_AT_ONCE = 50_000
 
 
@@ -111,5 +111,8 @@ def _solve(moves: Matrix, leak: Array, rewards: Array, *, joined: bool) -> Array
     if not joined:
         return solvers.factor(moves, leak).solve(rewards)
     matrix = sp.csr_array(sp.diags_array(leak + moves.sum(axis=1)) - moves)
-    factors = linalg.splu(matrix.T, "MMD_AT_PLUS_A", 0, options={"SymmetricMode": True})
+    # With no reordering or blocking, a policy's digits do not depend on those beside it.
+    factors = linalg.splu(
+        matrix.T, "NATURAL", 0, relax=1, panel_size=1, options={"SymmetricMode": True}
+    )
     return np.asarray(factors.solve(rewards, "T"))

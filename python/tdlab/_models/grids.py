@@ -1,7 +1,6 @@
 """Grid worlds from a text map."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -83,8 +82,10 @@ def gridworld(
     row, column = np.divmod(state, width)
     taken = (np.arange(4)[:, None] + [0, 1, 3]) % 4  # ahead, and to each side
     down, right = np.moveaxis(np.array(list(MOVES.values()))[taken], -1, 0)
-    down = down - np.broadcast_to(pushes, width)[column]
-    landing: Any = (row + down).clip(0, height - 1) * width + (column + right).clip(0, width - 1)
+    down = down - np.resize(pushes, letters.size).reshape(state.shape)
+    landing = np.asarray(
+        np.ravel_multi_index((row + down, column + right), cells.shape, mode="clip")
+    )
     landing = np.where(letters[landing] == WALL, state, landing)
     on_entry = np.full(letters.size, check.real("step_reward", step_reward))
     for letter, reward in paid.items():

@@ -41,7 +41,9 @@ def select(
     experiment: Experiment, snapshot: Snapshot, wanted: Mapping[str, object]
 ) -> tuple[Experiment, Snapshot]:
     axes = experiment.axes
-    if wanted and not axes:
+    if not wanted:
+        return experiment, snapshot
+    if not axes:
         raise ValueError(
             f"{experiment.learner} sweeps nothing, so there is no {next(iter(wanted))}"
         )

@@ -65,6 +65,7 @@ class _Exact:
         sampling: SamplingName,
     ) -> None:
         require_size(as_problem(problem))
+        is_independent(sampling)
         drawn = ModelSampling.of(as_problem(problem).mrp, start, sampling, weighted=True)
         require_lasting(drawn.mrp)
         task = as_problem(problem).on(drawn.mrp)

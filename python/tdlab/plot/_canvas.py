@@ -82,6 +82,7 @@ def draw(
     shown = curve.counts & np.isfinite(curve.high)
     low, high = (np.where(shown, end, np.nan) for end in (curve.low, curve.high))
     ax.fill_between(curve.x, low, high, color=line.get_color(), alpha=opacity, linewidth=0)
+    ax.update_datalim(np.column_stack([curve.x, curve.x]), updatey=False)  # also where it is off
     canvas.lines.append((weakref.ref(line), curve))
     canvas.heights += [
         curve.mean[curve.counts],
@@ -109,13 +110,15 @@ def _run_off(ax: "Axes", canvas: Canvas, top: float) -> None:
             old.remove()
     canvas.marks.clear()
     for reference, curve in canvas.lines:
-        above = curve.mean > top
-        if not (line := reference()) or not above.any():
+        is_study = (line := reference()) is not None and line.get_marker() != "None"
+        above = (curve.mean > top) | (is_study & ~curve.counts & ~np.isnan(curve.mean))
+        if not line or not above.any():
             continue
         line.set_ydata(np.minimum(curve.mean, max(top, abs(top) * _FAR_ABOVE)))
         # A curve is marked where it leaves; a parameter study's, at each setting that is out.
-        marked = above if line.get_marker() != "None" else above & ~np.append(False, above[:-1])
-        stagger = _STAGGER * (line.get_marker() != "None" and len(canvas.lines) <= _MOST_STAGGERED)
+        marked = above if is_study else above & ~np.append(False, above[:-1])
+        marked[0] &= is_study or curve.x[0] > 0  # a logarithmic axis has no place for step 0
+        stagger = _STAGGER * (is_study and len(canvas.lines) <= _MOST_STAGGERED)
         (triangles,) = ax.plot(
             curve.x[marked],
             np.full(marked.sum(), 1 - stagger * len(canvas.marks)),

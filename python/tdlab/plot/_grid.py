@@ -73,7 +73,9 @@ def grid(
     if ax is None:
         scale = min(6 / width, 4.5 / height, 0.8)
         size = scale * width + 1.5, max(scale * height + 0.5, 2)
-        ax = extra("matplotlib.pyplot", "plot").figure(figsize=size, layout="compressed").subplots()
+        ax = (
+            extra("matplotlib.pyplot", "plot").figure(figsize=size, layout="constrained").subplots()
+        )
     idle = ~mdp.reachable_from(mdp.start_law)
     colours = extra("matplotlib", "plot").colormaps.get_cmap(style.pop("cmap", "viridis"))
     shown = np.ma.masked_array(values, idle).reshape(cells.shape)
@@ -81,7 +83,8 @@ def grid(
     ax.imshow(
         np.ma.masked_array(np.ones(cells.shape), cells != WALL), cmap="Greys", vmin=0, vmax=1.3
     )
-    ax.figure.colorbar(image, ax=ax, label="value")
+    bar = ax.inset_axes((1.02, 0, 0.035 * max(height / width, 0.7), 1))
+    ax.figure.colorbar(image, cax=bar, label="value")
     ax.set(xticks=[], yticks=[])
     if cells.size > _MOST_ARROWS:
         return ax

@@ -1,0 +1,125 @@
+// The epsilon-greedy choice: uniform among the available actions if it explores, and else among
+// those of greatest value. A word's high half says whether it explores, and its low half picks.
+#pragma once
+
+#include "kernels/control/actions.hpp"
+#include "kernels/math/random.hpp"
+
+namespace tdlab::TDLAB_TARGET {
+
+// The place of the k-th set bit.
+TDLAB_INLINE constexpr u64 nth_bit(u64 bits, u64 k) {
+#if defined(__BMI2__)
+  if (!std::is_constant_evaluated()) return __builtin_ctzll(_pdep_u64(u64(1) << k, bits));
+#endif
+  for (; k > 0; --k) bits &= bits - 1;
+  return __builtin_ctzll(bits);
+}
+
+// values(first) gives kFew actions' values. `space` has room for them all, in whole vectors.
+template <bool kShort>
+TDLAB_INLINE u64 choose(const Actions<kShort>& actions, auto values, u64 state, bool explores,
+                        u64 word, double* space) {
+  const u64 n = actions.n;
+  const u64 any = -u64(explores);
+  const auto candidates = [&](Few own, Few top, u64 first) TDLAB_LAMBDA {
+    return (lanes_equal(own, top) | any) & lanes_positive(actions.limits(state, first));
+  };
+  const Few head = actions.capped(values(0), state, 0);
+  if (kShort || n <= kFew) {
+    const u64 bits = candidates(head, everywhere_max(head), 0);
+    return nth_bit(bits, uniform_below(__builtin_popcountll(bits), word));
+  }
+  Few top = head;
+  store(space, head);
+  for (u64 a = kFew; a < n; a += kFew) {
+    const Few own = actions.capped(values(a), state, a);
+    store(space + a, own);
+    top = max(top, own);
+  }
+  top = everywhere_max(top);
+  const auto bits_from = [&](u64 first) TDLAB_LAMBDA {
+    u64 bits = 0;
+    for (u64 a = first, end = lesser(n, first + 64); a < end; a += kFew) {
+      bits |= candidates(load<Few>(space + a), top, a) << (a - first);
+    }
+    return bits;
+  };
+  u64 bits = bits_from(0);
+  u64 count = __builtin_popcountll(bits);
+  for (u64 first = 64; first < n; first += 64) count += __builtin_popcountll(bits_from(first));
+  u64 k = uniform_below(count, word);
+  u64 first = 0;
+  for (; k >= u64(__builtin_popcountll(bits)); bits = bits_from(first += 64)) {
+    k -= __builtin_popcountll(bits);
+  }
+  return first + nth_bit(bits, k);
+}
+
+// In each lane, other(row) at the row that `choose` would take if it were greedy in own(row).
+TDLAB_INLINE Wide at_greedy(const auto& actions, auto own, auto other, u64 state, u64 word) {
+  Wide best = -kInfinity, ties = 0.0;
+  actions.each(state, [&](u64 row) TDLAB_LAMBDA {
+    const Wide q = own(row);
+    ties = if_exceeds(q, best, 1.0, ties + if_exceeds(best, q, 0.0, 1.0));
+    best = max(best, q);
+  });
+  // The last of the greedy actions that has at most this many before it.
+  Wide skipped = ties * (u32(word) * 0x1p-32), found = 0.0;
+  actions.each(state, [&](u64 row) TDLAB_LAMBDA {
+    const Wide tied = if_exceeds(best, own(row), 0.0, 1.0);
+    found = if_exceeds(if_exceeds(0.0, skipped, 0.0, tied), 0.0, other(row), found);
+    skipped -= tied;
+  });
+  return found;
+}
+
+// The same choices among few actions, from a table. Any number of candidates divides twelve, so
+// all that a word decides is which twelfth it lies in, and whether it explores.
+class Picks {
+  static constexpr int kShares = 12, kSets = 1 << kFew;
+
+ public:
+  static constexpr i64 kSteps = 32;  // that are prepared at once
+
+  // For the words from mixed(counter) on: n of them, and one more for a rule that chooses ahead.
+  TDLAB_INLINE void prepare(u64 counter, i64 n, u64 n_actions, double epsilon) {
+    typedef i64 Signed __attribute__((vector_size(sizeof(Words))));
+    const i64 limit = i64(epsilon * 0x1p32);
+    const i64 table = reinterpret_cast<i64>(kTable.actions[n_actions - 1]);
+    Words z;
+    for (int i = 0; i < kNative; ++i) z[i] = counter + i * kSplitmixStep;
+    for (i64 i = 0; i <= n; i += kNative, z += kNative * kSplitmixStep) {
+      const Words word = mixed(z);
+      const Signed high = Signed(word >> 32);
+      const Signed share = Signed(low_product(word, Words{} + kShares) >> 32);
+      const Signed needs_more_bits = (high == limit) | (Signed(word << 32) == 0);
+      store(rows_ + i, (table + (share + ((high < limit) & kShares)) * kSets) & ~needs_more_bits);
+    }
+  }
+
+  // Step i's action for each set of greedy ones. Null where only `choose` can tell.
+  TDLAB_INLINE const unsigned char* operator[](i64 i) const { return rows_[i]; }
+
+ private:
+  struct Table {
+    unsigned char actions[kFew][2 * kShares][kSets];
+  };
+  static constexpr Table kTable = [] {
+    Table table{};
+    for (int n = 1; n <= kFew; ++n) {
+      for (int row = 0; row < 2 * kShares; ++row) {
+        for (int greedy = 0; greedy < kSets; ++greedy) {
+          const u64 bits = (row < kShares ? greedy : -1) & ((1 << n) - 1);
+          const u64 k = row % kShares * __builtin_popcountll(bits) / kShares;
+          table.actions[n - 1][row][greedy] = bits ? nth_bit(bits, k) : 0;
+        }
+      }
+    }
+    return table;
+  }();
+
+  const unsigned char* rows_[kSteps + kNative];
+};
+
+}  // namespace tdlab::TDLAB_TARGET
