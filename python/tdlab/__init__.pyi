@@ -2,6 +2,7 @@ from . import bounds as bounds
 from . import exact as exact
 from . import features as features
 from . import plot as plot
+from . import predict as predict
 from . import problems as problems
 from . import replay as replay
 from . import rules as rules

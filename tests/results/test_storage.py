@@ -109,7 +109,6 @@ def test_each_rule_saves_the_same_named_arrays_on_every_layout(row, task, tmp_pa
             {"ring", "batch_draws", "priorities", "largest_priority"},
         ),
     ],
-    ids=repr,
 )
 def test_each_agent_saves_its_named_arrays(learner, own, tmp_path):
     acting = {"planned_action", "episode_start", "reward_total", "return_total"}

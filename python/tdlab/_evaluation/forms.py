@@ -35,12 +35,17 @@ class Form:
     def __getstate__(self) -> dict[str, object]:
         return {key: value for key, value in vars(self).items() if key != "compiled"}
 
+    def changes(self, w: Array) -> Array:
+        """What each w along the last axis adds to the residuals."""
+        added = w if self.rows is None else times(self.rows, w)
+        if self.shifts is not None:
+            added = added - np.multiply.outer(w @ self.center, self.shifts)
+        return added
+
     def __call__(self, w: Array) -> Array:
         """Its value for each w along the last axis, before any reward has been seen."""
         with np.errstate(over="ignore"):
-            residual = (w if self.rows is None else times(self.rows, w)) - self.targets
-            if self.shifts is not None:
-                residual = residual - np.multiply.outer(w @ self.center, self.shifts)
+            residual = self.changes(w) - self.targets
             if self.largest:
                 total = (residual * residual).max(axis=-1, where=self.weights > 0, initial=0)
             else:

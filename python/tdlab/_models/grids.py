@@ -80,12 +80,10 @@ def gridworld(
     slip = check.real("slip", slip, 0, 1)
     state = np.arange(letters.size)[:, None, None]
     row, column = np.divmod(state, width)
-    taken = (np.arange(4)[:, None] + [0, 1, 3]) % 4  # ahead, and to each side
+    taken = (np.arange(4)[:, None] + np.array([0, 1, 3])) % 4  # ahead, and to each side
     down, right = np.moveaxis(np.array(list(MOVES.values()))[taken], -1, 0)
     down = down - np.resize(pushes, letters.size).reshape(state.shape)
-    landing = np.asarray(
-        np.ravel_multi_index((row + down, column + right), cells.shape, mode="clip")
-    )
+    landing = np.ravel_multi_index((row + down, column + right), cells.shape, mode="clip")
     landing = np.where(letters[landing] == WALL, state, landing)
     on_entry = np.full(letters.size, check.real("step_reward", step_reward))
     for letter, reward in paid.items():

@@ -9,6 +9,14 @@ from scipy.sparse import csgraph
 from tdlab._support.inputs import rows_of
 from tdlab._support.types import Array, Matrix
 
+WIDEST_FOR_LU = 3000  # past this bandwidth the fill may not fit in memory
+
+
+def bandwidth(graph: Matrix) -> int:
+    """Small where small cuts split the graph, as on a grid, so that LU makes little fill."""
+    place = np.argsort(csgraph.reverse_cuthill_mckee(graph))
+    return int(np.abs(place[rows_of(graph)] - place[graph.indices]).max(initial=0))
+
 
 def closed_classes(graph: Matrix) -> list[Array]:
     """The communicating classes that are never left, ordered by their first states."""

@@ -12,19 +12,23 @@ from tdlab._support.types import Array
 
 
 def tabulate(
-    learner: Learner, figures: Callable[[Any], Mapping[str, Any]], steps: Array | None = None
+    learner: Learner,
+    figures: Callable[[Any], Mapping[str, Any]],
+    steps: Array | None = None,
+    unit: str = "step",
 ) -> dict[str, Any]:
-    """Floats if there is one of each, else DataArrays over (sweeps..., step, feature)."""
+    """Floats if there is one of each, else DataArrays over (sweeps..., step, features...)."""
     grid = Grid(as_learner(learner))
     rows = [figures(setting) for setting in grid.points(learner)]
     shape = grid.shape
-    coords = grid.axes | ({"step": steps} if steps is not None and steps.ndim else {})
+    coords = grid.axes | ({unit: steps} if steps is not None and steps.ndim else {})
 
     def labelled(name: str) -> Any:
         values = np.array([row[name] for row in rows], float)
         values = values.reshape(shape + values.shape[1:])
         if values.ndim == 0:
             return float(values)
-        return xr.DataArray(values, coords, [*coords, "feature"][: values.ndim], name=name)
+        dims = [*coords, "feature", "other_feature"][: values.ndim]
+        return xr.DataArray(values, coords, dims, name=name)
 
     return {name: labelled(name) for name in rows[0]}

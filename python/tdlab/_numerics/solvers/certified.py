@@ -11,9 +11,10 @@ from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
-from scipy.sparse import csgraph, linalg
+from scipy.sparse import linalg
 
-from tdlab._support.inputs import dense, rows_of
+from tdlab._numerics.graphs import WIDEST_FOR_LU, bandwidth
+from tdlab._support.inputs import dense
 from tdlab._support.types import Array, Matrix
 from tdlab.errors import AccuracyError
 
@@ -22,15 +23,8 @@ LEAKY = 1e-2  # with this much leak in every state, M is well conditioned
 _EPSILON = 2.0**-53
 _SOLUTION_GOAL = 1e-9  # the residual asked of each round, for a solution
 _BOUND_GOAL = 1e-4  # and for the bound on its error
-_WIDEST_FOR_LU = 3000  # past this bandwidth the fill may not fit in memory
 _MOST_FOR_PLANAR_LU = 250_000  # states up to which LU beats Krylov even on a leaky grid
 _NEGLIGIBLE = 1e-280  # entries below it need no relative accuracy
-
-
-def _bandwidth(moves: Matrix) -> int:
-    """Small where small cuts split the graph, as on a grid, so that LU makes little fill."""
-    place = np.argsort(csgraph.reverse_cuthill_mckee(moves))
-    return int(np.abs(place[rows_of(moves)] - place[moves.indices]).max(initial=0))
 
 
 class Certified:
@@ -48,11 +42,11 @@ class Certified:
 
     @cached_property
     def _width(self) -> int:
-        return _bandwidth(self.moves)
+        return bandwidth(self.moves)
 
     @cached_property
     def _lu(self) -> Any:
-        if self._width > _WIDEST_FOR_LU:
+        if self._width > WIDEST_FOR_LU:
             return None
         try:  # the transpose is column dominant, so it needs no pivoting
             return linalg.splu(self.matrix.T, "MMD_AT_PLUS_A", 0, options={"SymmetricMode": True})
