@@ -105,9 +105,12 @@ def test_example_6_6():
 def test_figure_6_3_at_a_smaller_size():
     source = (EXAMPLES / "figure_6_3.py").read_text()
     exec(source.replace("50_000", "200").replace("100_000", "3000"), names := {})
-    for study in names["studies"].values():
-        at_one = {name: result.auc().sel(alpha=1).mean() for name, result in study.items()}
-        assert at_one["Sarsa"] < at_one["Q-learning"] < at_one["Expected Sarsa"]
+    interim, asymptotic = (
+        {name: result.auc().mean("run") for name, result in study.items()}
+        for study in names["studies"].values()
+    )
+    assert (interim["Expected Sarsa"] > np.maximum(interim["Sarsa"], interim["Q-learning"])).all()
+    assert asymptotic["Sarsa"][-1] < asymptotic["Q-learning"].min() < asymptotic["Sarsa"][0]
 
 
 def test_figure_6_5():

@@ -5,8 +5,12 @@
 
 namespace tdlab::TDLAB_TARGET {
 
+// And all of them in every state.
 inline bool has_few_actions(const Setup& setup) {
-  return setup.choices.n_actions <= kFew && setup.choices.limits_stride == 0;
+  const Choices& choices = setup.choices;
+  const u64 available = lanes_positive(load<Few>(choices.limits));
+  return choices.limits_stride == 0 && choices.n_actions <= kFew &&
+         available + 1 == u64(1) << choices.n_actions;
 }
 
 // kShort: `has_few_actions` holds, so that one vector takes a state's values.
