@@ -78,6 +78,7 @@ def noise(
     seed: int = 0,
     initial: ArrayLike | None = None,
     start: Start | None = None,
+    threads: int | None = None,
 ) -> xr.Dataset:
     """The norm of the noise w_k at these steps of `simulate`'s own runs, shaped (run, step).
 
@@ -93,11 +94,21 @@ def noise(
     require(plain, "a table, a constant alpha and no projection", f"got {learner} on {task}")
     times = np.unique(check.times("checkpoints", checkpoints, "step"))
     last = ReplayTD(alpha, size, learner.batch_size)
-    result = simulate(task, last, 0, runs=runs, seed=seed, initial=initial, start=start, metrics=())
+    result = simulate(
+        task,
+        last,
+        0,
+        runs=runs,
+        seed=seed,
+        initial=initial,
+        start=start,
+        metrics=(),
+        threads=threads,
+    )
     before, batch = np.empty((2, len(times), runs, task.n_features))
     for i, k in enumerate(times):
-        before[i] = (result := result.resume(k)).weights
-        batch[i] = ((result := result.resume(k + 1)).weights - before[i]) / alpha
+        before[i] = (result := result.resume(k, threads=threads)).weights
+        batch[i] = ((result := result.resume(k + 1, threads=threads)).weights - before[i]) / alpha
 
     buffer = np.empty_like(batch)
     for run in range(runs):

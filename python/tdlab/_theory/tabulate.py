@@ -5,8 +5,10 @@ from typing import Any
 
 import numpy as np
 import xarray as xr
+from numpy.typing import ArrayLike
 
 from tdlab._learners.base import Learner, as_learner
+from tdlab._support import checks as check
 from tdlab._support.grids import Grid
 from tdlab._support.types import Array
 
@@ -32,3 +34,20 @@ def tabulate(
         return xr.DataArray(values, coords, dims, name=name)
 
     return {name: labelled(name) for name in rows[0]}
+
+
+def over_time(
+    learner: Learner,
+    figures: Callable[[Any, Array], Mapping[str, Any]],
+    checkpoints: ArrayLike,
+    unit: str = "step",
+) -> xr.Dataset:
+    """`figures` is given the distinct checkpoints in order, however they were asked for."""
+    asked = np.atleast_1d(check.times("checkpoints", checkpoints, unit))
+    if asked.ndim != 1 or asked.size == 0:
+        raise ValueError(
+            f"checkpoints={check.show(checkpoints)} is not a list of {unit}s; pass one"
+        )
+    times, order = np.unique(asked, return_inverse=True)
+    table = tabulate(learner, lambda setting: figures(setting, times), times, unit)
+    return xr.Dataset(table).isel({unit: order})

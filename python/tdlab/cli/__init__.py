@@ -39,6 +39,8 @@ def _parser() -> argparse.ArgumentParser:
         "-o", "--output", type=Path, default=Path("tdlab-reproduction"), help="default: %(default)s"
     )
     reproduce.add_argument("--quick", action="store_true", help="fewer runs, so noisier figures")
+    reproduce.add_argument("--pdf", action="store_true", help="write each figure as a PDF too")
+    reproduce.add_argument("--threads", type=int, help="default: all CPUs")
     commands.add_parser("info", help="print the version, the instruction set and the thread count")
     return parser
 

@@ -27,13 +27,13 @@ _STEP_OVERHEAD = 1e6  # Python's, in the same units
 
 def _unsettled(what: str) -> AccuracyError:
     return AccuracyError(
-        f"{what} did not converge to 1e-6: the chain mixes too slowly for this step size, or TD is "
-        "at the edge of stability, or some weights learn far more slowly than others; "
+        f"{what} did not converge to 1e-6: the chain mixes too slowly for this step size, or the "
+        "rule is at the edge of stability, or some weights learn far more slowly than others; "
         "use nearer checkpoints, or simulate"
     )
 
 
-def steady(recursion: Recursion, alpha: float, center: Array, near: Array) -> Array:
+def steady(recursion: Recursion, alpha: Array, center: Array, near: Array) -> Array:
     """A fixed point of the recursion, with the total probability of `near`."""
     resolvent = Resolvent(recursion, alpha, center, 0.0)
     correction, error = resolvent.solve(
@@ -44,14 +44,14 @@ def steady(recursion: Recursion, alpha: float, center: Array, near: Array) -> Ar
     return np.asarray(near + correction)
 
 
-def is_stable(recursion: Recursion, alpha: float) -> bool | None:
+def is_stable(recursion: Recursion, alpha: Array) -> bool | None:
     """Whether errors decay in mean square: then their moments, summed over time, are positive.
 
     None if some change too slowly to tell.
     """
     r = recursion.rank
     origin = np.zeros(r)
-    moves = alpha * recursion.rates
+    moves = np.linalg.eigvals(recursion.drift(alpha))
     growth = 2 * moves.real + np.abs(moves) ** 2  # |1 + move|^2 - 1
     if growth.max() > _ROUNDING * np.abs(moves).max():
         return False
@@ -60,7 +60,7 @@ def is_stable(recursion: Recursion, alpha: float) -> bool | None:
     source = recursion.mass[:, None, None] * np.diag(np.append(np.ones(r), 0))
     total, error = Resolvent(recursion, alpha, origin, 0.0).solve(source, 10 * _SOLVE, _RESTARTS)
     if error < _TRUSTED:
-        return bool(np.linalg.eigvalsh(total[:, :r, :r]).min() > 0)
+        return bool(np.linalg.eigvalsh(total[recursion.mass > 0, :r, :r]).min() > 0)
     for _ in range(8 * NEAR):  # far past the edge the solver fails, but the moments soon overflow
         source = source + recursion.change(source, alpha, origin)
         if np.abs(source).max() > _OVERFLOW**0.7:
@@ -80,13 +80,13 @@ class Path:
     center: Array
     read: Readout
 
-    def step(self, alphas: Callable[[int], float], Z: Array, times: Array) -> tuple[Array, Array]:
+    def step(self, alphas: Callable[[int], Array], Z: Array, times: Array) -> tuple[Array, Array]:
         """At each time, the readout beside its sum over the steps before; and the last moments."""
         most = most_steps(self.recursion)
         if times[-1] > max(4 * NEAR, most):
             raise TooLargeError(
                 f"following a decaying step size for {times[-1]:,} steps is past the size limit "
-                f"of {most:,} for this problem; use nearer checkpoints, or simulate"
+                f"of {most:,} for this problem; use nearer checkpoints, or td.predict"
             )
         total = np.zeros_like(self.read(Z))
         found = np.empty((len(times), 2 * len(total)))
@@ -103,7 +103,7 @@ class Path:
 class Leaps:
     """`Path.step` at any horizon, by following the gap from `limit`, a fixed point or 0."""
 
-    def __init__(self, path: Path, alpha: float, limit: Array, *, diverges: bool) -> None:
+    def __init__(self, path: Path, alpha: Array, limit: Array, *, diverges: bool) -> None:
         self.path = path
         self.recursion = path.recursion
         self.alpha = alpha
@@ -148,13 +148,13 @@ class Leaps:
                 return found, space.moments(end)
         raise _unsettled("the learning curve")
 
-    def _cycle(self, gap: Array, times: Array) -> Array:
+    def _cycle(self, gap: Array, times: Array) -> tuple[Array, Array]:
         """For a gap that no longer decays, and only goes round the chain's period."""
         period = self.recursion.period
         cycle = self._step(gap, np.arange(period + 1))[0]
         found = cycle[times % period]
         found[:, self.width :] += np.outer(times // period, cycle[-1, self.width :])
-        return np.asarray(found)
+        return found, self._step(gap, times[-1:] % period)[1]
 
     def _drop_conserved(self, gap: Array) -> None:
         """Total probability and the mean of S never decay, and change no readout."""
@@ -168,7 +168,8 @@ class Leaps:
         allowed = 10 * (_TRUSTED * np.abs(gap).max() + self.rounding)
         return bool(long_enough and np.abs(after - gap).max() <= allowed)
 
-    def follow(self, Z: Array, times: Array) -> Array:
+    def follow(self, Z: Array, times: Array) -> tuple[Array, Array]:
+        """The times may repeat."""
         now = NEAR - NEAR % -self.recursion.period
         near, Z = self._step(Z, np.append(times[times <= now], now))
         found = [near[:-1]]
@@ -181,8 +182,7 @@ class Leaps:
                 break
             self._drop_conserved(gap)
             if settled or np.abs(gap).max() <= self.rounding:
-                part = self._cycle(gap, ahead)
-                after = gap
+                part, after = self._cycle(gap, ahead)
             else:
                 span = min(_LONGEST_LEAP * now, ahead[-1])
                 ahead = np.append(ahead[ahead <= span], span)
@@ -194,4 +194,4 @@ class Leaps:
             now += ahead[-1]
             total = part[-1, self.width :]
             gap = after
-        return np.concatenate(found)
+        return np.concatenate(found), self.limit + gap

@@ -13,14 +13,14 @@ class Resolvent:
     with the chain. Inverting each apart is close enough for GMRES to finish in a few steps.
     """
 
-    def __init__(self, recursion: Recursion, alpha: float, center: Array, shift: float) -> None:
+    def __init__(self, recursion: Recursion, alpha: Array, center: Array, shift: float) -> None:
         self.recursion = recursion
         self.alpha = alpha
         self.center = center
         self.shift = shift
         mass = recursion.mass
         r = recursion.rank
-        drift = alpha * recursion.drift[:r, :r]
+        drift = recursion.drift(alpha)
         damping = shift + np.abs(drift).sum(axis=1).mean()
         self._spread = np.linalg.inv(damping * np.eye(len(mass)) - recursion.generator)
         self._schur, self._axes = scipy.linalg.schur(shift / 2 * np.eye(r) - drift)
@@ -31,7 +31,8 @@ class Resolvent:
     def scale(self, Z: Array) -> Array:
         """The sizes that make the entries of moments like Z comparable."""
         is_sum = np.arange(Z.shape[2]) > self.recursion.rank
-        return np.asarray(np.sqrt(self._mass) * np.where(is_sum, 1 / self._damping, 1))
+        present = np.where(self._mass > 0, self._mass, 1 / len(Z))  # transient states count too
+        return np.asarray(np.sqrt(present) * np.where(is_sum, 1 / self._damping, 1))
 
     def _guess(self, B: Array) -> Array:
         r = self.recursion.rank

@@ -14,9 +14,7 @@ _MOST_NUMBERS = 1e8  # in the basis
 _NOTHING_NEW = 1e-13  # the share of a vector that is left when the basis already holds it
 
 
-def _power_through(
-    change: Array, readout: Array, first: Array, times: Array
-) -> tuple[Array, Array]:
+def power_through(change: Array, readout: Array, first: Array, times: Array) -> tuple[Array, Array]:
     """Follows a small explicit system. Squaring the change, not I + change, keeps slow rates."""
     m = len(first)
     size = m + len(readout)
@@ -82,5 +80,5 @@ class Subspace:
         """At each time, the readout beside its sum over the steps before; and the last vector."""
         m = self.size
         first = self.basis[:m] @ self.start
-        found, end = _power_through(self.change[:m, :m], self.readout[:, :m], first, times)
+        found, end = power_through(self.change[:m, :m], self.readout[:, :m], first, times)
         return found, end @ self.basis[:m]

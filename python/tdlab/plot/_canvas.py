@@ -4,7 +4,7 @@ import math
 import weakref
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -40,6 +40,16 @@ def legend_line(**style: object) -> "Line2D":
     return line
 
 
+class Overlay(NamedTuple):
+    """What theory says of a curve."""
+
+    name: str
+    dashes: Any
+    x: Array
+    y: Array
+    vacuous: Array | bool = False  # where a bound says no more than the trivial one
+
+
 @dataclass(eq=False)
 class Curve:
     x: Array
@@ -49,9 +59,7 @@ class Curve:
     counts: Array  # the points that may set the scale
     setting: Mapping[str, object]
     note: str = ""  # for the legend
-    overlays: list[tuple[str, str, Array, Array]] = field(
-        default_factory=list
-    )  # name, dashes, x, y
+    overlays: list[Overlay] = field(default_factory=list)
     is_level: bool = False  # one value that holds along the whole axis
 
 

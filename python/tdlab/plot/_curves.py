@@ -80,11 +80,11 @@ def learning_curves(
     """Each setting's mean error against time, with a 95% band. A Comparison shows each learner at
     the setting that is best by `over`.
 
-    `exact=True` adds a dashed line: the exact curve of TD(0) without projection, or the approximate
-    floor of replay, for the settings that have one. `bound` adds a dotted one: a `Bound`, or a
-    function of `td.bounds`, which is given the result's own problem, learner, initial weights and
-    start; or a list of these. A bound whose step size is 1/sqrt(T) holds only at the horizon, and
-    is drawn as a point there.
+    `exact=True` adds the exact curve where there is one, and else the predicted one, for the
+    settings that have either. `bound` adds a dotted line: a `Bound`, or a function of `td.bounds`,
+    which is given the result's own problem, learner, initial weights and start; or a list of these.
+    A vacuous bound is marked so, and sets no scale. One whose step size is 1/sqrt(T) holds only at
+    the horizon, and is drawn as a point there.
     """
     first = _errors.results_of(result)[0]
     theory = _overlays.Theory(exact=check.flag("exact", exact), bound=bound)

@@ -16,6 +16,7 @@ _MOST_COLOURS = 10  # that a legend can tell apart
 _MOST_STYLED = 12  # curves in one panel, beyond which line styles are hard to follow
 _MOST_PANELS = 24
 _DASHES = ("-", "--", ":", "-.")
+_THEORY_MARKERS = {"--": "o", "-.": "s"}
 _MARKERS = ("", "o", "s", "x", "d", "+")  # once the dashes run out
 
 
@@ -83,16 +84,17 @@ class Encoding:
         bar.set_ticks(ticks, labels=labels, parse_math=False)
 
     def _draw_overlays(self, ax: "Axes", canvas: Canvas, curve: Curve, colour: object) -> None:
-        for name, dashes, x, y in curve.overlays:
+        for name, dashes, x, y, vacuous in curve.overlays:
+            name += " (vacuous)" * bool(np.all(vacuous))
             look: dict[str, Any] = {"linestyle": dashes, "linewidth": 1.2}
             if self.styled or len(x) == 1:  # dashes already mean a setting
-                look |= {"marker": "o" if dashes == "--" else "v", "markevery": 1 + len(x) // 12}
+                look |= {"marker": _THEORY_MARKERS.get(dashes, "v"), "markevery": 1 + len(x) // 12}
                 look |= {"markerfacecolor": "none", "linewidth": 0.5}
             shown = np.abs(y) < _canvas.LARGEST
             label = "" if name in canvas.legend else name
             ax.plot(x, np.where(shown, y, np.nan), color=colour, label=label, **look)
             if curve.counts.any():
-                canvas.heights.append(y[shown])
+                canvas.heights.append(y[shown & ~np.asarray(vacuous)])
             canvas.legend.setdefault(name, legend_line(color="0.3", **look))
 
     def draw(

@@ -6,24 +6,32 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
-import xarray as xr
 
-from tdlab import exact
+from tdlab import exact, predict
 from tdlab._engine.tasks import Task
-from tdlab._learners.prediction import TD, ReplayTD
+from tdlab._evaluation.assumptions import require
+from tdlab._learners.prediction import ReplayTD
 from tdlab._results.result import Result
 from tdlab._support.grids import Grid
 from tdlab._support.types import Array
 from tdlab.bounds import Bound
-from tdlab.errors import AccuracyError, AssumptionError
+from tdlab.errors import AccuracyError, AssumptionError, TooLargeError
+from tdlab.plot._canvas import Overlay
 
 BoundLike: TypeAlias = Bound | Callable[..., Bound]
-Overlay: TypeAlias = tuple[str, str, Array, Array]  # its name, dashes, steps and values
+
+_REFUSALS = AssumptionError, AccuracyError, TooLargeError
+
+
+def _require_steps(result: Result) -> None:
+    require(
+        result.experiment.unit == "step",
+        "a count of steps",
+        "these are episodes; simulate with steps=",
+    )
 
 
 def _conditions(result: Result, task: Task) -> dict[str, Any]:
-    if result.experiment.unit != "step":
-        raise ValueError("exact errors and bounds count steps, not episodes; simulate with steps=")
     return {
         "initial": result.experiment.initial,
         "start": getattr(task.sampling, "start", None),
@@ -33,6 +41,7 @@ def _conditions(result: Result, task: Task) -> dict[str, Any]:
 
 def _evaluated(result: Result, task: Task, bound: Callable[..., Bound]) -> Bound:
     """At each checkpoint; or at the horizon alone, if that is what sets the step size."""
+    _require_steps(result)
     conditions = _conditions(result, task)
     at_horizon = bound(task.problem, result.learner, [result.experiment.horizon], **conditions)
     if at_horizon.fixed_horizon:
@@ -41,22 +50,19 @@ def _evaluated(result: Result, task: Task, bound: Callable[..., Bound]) -> Bound
     return bound(task.problem, result.learner, steps[steps > 0], **conditions)
 
 
-def _total_for(single: Result, bound: Bound) -> xr.DataArray:
-    """A ready bound's figures for the one setting that is this learner."""
-    total = xr.DataArray(bound.total)
+def _place_in(bound: Bound, single: Result) -> tuple[int, ...]:
+    """Where a ready bound has the one setting that is this learner."""
     if bound.learner is None:
-        return total
+        return ()
     grid = Grid(bound.learner)
     wanted = vars(single.learner) | {"average": None}
     for place, setting in zip(np.ndindex(grid.shape), grid.points(bound.learner), strict=True):
         if type(setting) is type(single.learner) and vars(setting) | {"average": None} == wanted:
-            return total[place]
+            return place
     raise AssumptionError(f"{bound.name} was worked out for {bound.learner}, not {single.learner}")
 
 
-def _bound_curve(
-    single: Result, task: Task, given: BoundLike, metric: str
-) -> tuple[str, Array, Array]:
+def _bound_curve(single: Result, task: Task, given: BoundLike, metric: str, dashes: str) -> Overlay:
     bound = given if isinstance(given, Bound) else _evaluated(single, task, given)
     average = getattr(single.learner, "average", False)
     iterate = {True: "average", False: "last"}.get(average, "tail")
@@ -66,24 +72,59 @@ def _bound_curve(
             f"{metric!r} of the {iterate} one; simulate with metrics=[{bound.metric!r}] "
             f"and average={bound.iterate == 'average'}"
         )
-    return bound.name, np.atleast_1d(bound.steps), np.atleast_1d(_total_for(single, bound))
+    place = _place_in(bound, single)
+    total, vacuous = (np.atleast_1d(np.asarray(x)[place]) for x in (bound.total, bound.vacuous))
+    return Overlay(bound.name, dashes, np.atleast_1d(bound.steps), total, vacuous)
 
 
-def _exact_curve(single: Result, task: Task, metric: str) -> tuple[str, Array, Array]:
-    """The nearest thing to an exact curve, under a name that says what it is."""
-    conditions = _conditions(single, task)
-    steps = single.data["step"].to_numpy()
+def _exact(single: Result, task: Task, metric: str, times: Array) -> tuple[str, Array]:
     learner = single.learner
     name = "exact"
-    if isinstance(learner, ReplayTD):
-        floor = exact.error_floor(task.problem, learner, metric, sampling=conditions["sampling"])
-        return "approximate floor", steps, np.full(len(steps), floor)
-    if isinstance(learner, TD) and learner.radius is not None:
-        learner = dataclasses.replace(learner, radius=None)
+    if getattr(learner, "radius", None) is not None:
+        learner = dataclasses.replace(learner, radius=None)  # type: ignore[call-arg]
         name = "exact, without projection"
-    every = np.union1d(steps, single.experiment.horizon)  # the horizon may set the step size
-    curve = exact.learning_curve(task.problem, learner, every, metric, **conditions)
-    return name, steps, curve.sel(step=steps).to_numpy()
+    unit = "checkpoints" if single.experiment.unit == "step" else "episodes"
+    arguments = _conditions(single, task) | {unit: times}
+    return name, exact.learning_curve(task.problem, learner, metric=metric, **arguments).to_numpy()
+
+
+def _predicted(single: Result, task: Task, metric: str, times: Array) -> tuple[str, Array]:
+    _require_steps(single)
+    conditions = _conditions(single, task)
+    curve = predict.learning_curve(
+        task.problem, single.learner, times, metric, partial=True, **conditions
+    )
+    if curve.where(curve.step > 0).isnull().all():  # it will say why
+        predict.learning_curve(task.problem, single.learner, times, metric, **conditions)
+    return "predicted", curve.to_numpy()
+
+
+def _replay_floor(single: Result, task: Task, metric: str, times: Array) -> tuple[str, Array]:
+    floor = exact.error_floor(task.problem, single.learner, metric, sampling=task.sampling.name)  # type: ignore[arg-type]
+    return "approximate floor", np.full(len(times), floor)
+
+
+def _expected_curve(single: Result, task: Task, metric: str) -> Overlay:
+    """The best that theory has, under a name that says what it is."""
+    experiment = single.experiment
+    require(not experiment.acts, "a rule that evaluates a policy", f"got {single.learner}")
+    steps = single.data[experiment.unit].to_numpy()
+    times = np.union1d(steps, experiment.horizon)  # the horizon may set the step size
+    is_replay = isinstance(single.learner, ReplayTD)
+    refusals = []
+    for source in (_predicted, _replay_floor) if is_replay else (_exact, _predicted):
+        try:
+            name, values = source(single, task, metric, times)
+        except _REFUSALS as refusal:
+            refusals.append(refusal)
+            continue
+        return Overlay(
+            name,
+            "--" if name.startswith("exact") else "-.",
+            steps,
+            values[times.searchsorted(steps)],
+        )
+    raise type(refusals[-1])("; and ".join(map(str, refusals)))
 
 
 class Theory:
@@ -93,8 +134,8 @@ class Theory:
         self.bounds = list(bound) if isinstance(bound, Sequence) else [bound] * (bound is not None)
         if not all(isinstance(x, Bound) or callable(x) for x in self.bounds):
             raise TypeError(f"bound is {bound!r}; pass a Bound, a function of td.bounds, or a list")
-        self.wanted: list[tuple[BoundLike | None, str]] = list(
-            zip(self.bounds, itertools.cycle([":", "-."]))
+        self.wanted: list[tuple[BoundLike | None, Any]] = list(
+            zip(self.bounds, itertools.cycle([":", (0, (1, 3))]))
         )
         self.wanted += [(None, "--")] * exact
         self.refusals: dict[int, ValueError | None] = {}
@@ -121,17 +162,17 @@ class Theory:
             single = result.sel(**setting)
             try:
                 found = [
-                    _bound_curve(single, task, bound, metric)
+                    _bound_curve(single, task, bound, metric, dashes)
                     if bound
-                    else _exact_curve(single, task, metric)
+                    else _expected_curve(single, task, metric)
                     for task in single.experiment.tasks[0]
                 ]
-            except (AssumptionError, AccuracyError) as refusal:
+            except _REFUSALS as refusal:
                 self.refusals.setdefault(number, refusal)
                 continue
             self.refusals[number] = None
-            name, steps, _ = found[0]
-            overlays.append((name, dashes, steps, np.mean([y for *_, y in found], axis=0)))
+            roughest = max(found, key=lambda overlay: overlay.name == "predicted")
+            overlays.append(roughest._replace(y=np.mean([x.y for x in found], axis=0)))
         return overlays
 
     def require_drawn(self) -> None:
