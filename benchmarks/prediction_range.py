@@ -35,7 +35,7 @@ class Case(NamedTuple):
     times: np.ndarray
     metric: str
     options: dict
-    is_small: bool
+    must_be_given: bool  # its step size is small, and it is not about the first steps' noise
 
 
 def random_problem(rng: np.random.Generator, on_policy: bool) -> td.Problem:
@@ -113,7 +113,16 @@ def random_case(seed: int) -> Case:
         "sampling": "iid" if independent else "markov",
     }
     times = np.unique(np.geomspace(3000 if rule == "LSTD" else 1, horizon, 16).astype(int))
-    return Case(rule, problem, learner, times, str(rng.choice(metrics)), options, size < SMALL)
+    is_small = size < SMALL and rule != "LSTD"
+    return Case(
+        rule,
+        problem,
+        learner,
+        times,
+        str(rng.choice(metrics)),
+        options,
+        is_small and np.ndim(options["initial"]) == 0,
+    )
 
 
 def ratios(case: Case, runs: int) -> tuple[np.ndarray, np.ndarray]:
@@ -141,7 +150,7 @@ def main(n_cases: int) -> None:
             worst = np.exp(np.abs(np.log(found)).max(initial=0))
         except td.AccuracyError:
             worst = np.nan
-        rows.append((case.rule, case.is_small and case.rule != "LSTD", worst))
+        rows.append((case.rule, case.must_be_given, worst))
     table = pd.DataFrame(rows, columns=["rule", "small", "worst"])
     for name, part in [*table.groupby("rule", sort=False), ("all", table)]:
         given = part["worst"].dropna()

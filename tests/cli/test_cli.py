@@ -113,11 +113,19 @@ def test_help_imports_no_numpy_and_info_names_the_instruction_set(capsys):
 
 
 def test_reproduce(tmp_path):
-    assert main(["reproduce", "--quick", "-o", "out"]) == 0
-    assert len(list(tmp_path.glob("out/claim-*.png"))) == 6
+    assert main(["reproduce", "--quick", "--pdf", "--threads", "2", "-o", "out"]) == 0
+    assert len(list(tmp_path.glob("out/claim-*.p[nd][gf]"))) == 12
     assert pd.read_csv("out/claim-3.csv")["largest relative gap"].max() < 1e-12
-    growth = pd.read_csv("out/claim-4.csv").pipe(lambda table: table.iloc[-1] / table.iloc[-3])
-    assert growth["Dirichlet"] < 2 < 50 < growth["D-norm"]
+    table = pd.read_csv("out/claim-4.csv")
+    growth = table.iloc[-1] / table.iloc[0]
+    assert growth["Dirichlet from the fixed point"] < 5 < 50 < growth["D-norm from the fixed point"]
+    np.testing.assert_allclose(table["D-norm bias"] + table["D-norm variance"], table["D-norm"])
+    # The mean path knows the bias, which here is what is left of the start.
+    mrp = td.problems.garnet(10, 2, 4, 0.9, seed=0).with_policy("uniform")
+    mean = td.predict.mean_path(mrp, td.TD(10**-3.5, average=True), [10**7])[0].values
+    bias = td.Problem(mrp).error("msve", mean)
+    assert table["D-norm bias, low"][1] < bias < table["D-norm bias, high"][1]
+    assert "settled: the bias has slope -1.00" in (tmp_path / "out/claim-6.txt").read_text()
 
 
 def test_a_file_can_say_a_whole_study():

@@ -43,20 +43,22 @@ def test_a_bound_is_drawn_only_over_what_it_bounds(ax):
 
 
 def test_measured_exact_and_bounds_share_one_plot(ax):
-    learner = td.ReplayTD(0.1, 50, 4)
+    learner = td.ReplayTD(0.01, 50, 4)
     bounds = [td.bounds.replay_final, td.bounds.replay_direct]
     td.plot.learning_curves(
         td.simulate(MRP, learner, 99, metrics="sse"), exact=True, bound=bounds, ax=ax
     )
-    assert_allclose(line(ax, "approximate").get_ydata(), td.exact.error_floor(MRP, learner, "sse"))
+    steps, drawn = line(ax, "predicted").get_data()
+    assert_allclose(drawn, td.predict.learning_curve(MRP, learner, steps, "sse"))
+    assert ax.get_ylim()[1] < td.bounds.replay_final(MRP, learner, 99).trivial
     projected = td.simulate(MRP, td.TD(0.1, radius=20, average=True), 100, metrics="dirichlet")
     td.plot.learning_curves(projected, exact=True, bound=td.bounds.dirichlet, ax=ax)
     names = [text.get_text() for text in ax.get_legend().get_texts()]
     assert names == [
-        "Theorem 3.6(1), corrected",
+        "Theorem 3.6(1), corrected (vacuous)",
         "The direct bound",
-        "approximate floor",
-        "Eq. 17",
+        "predicted",
+        "Eq. 17 (vacuous)",
         "exact, without projection",
     ]
 
@@ -167,13 +169,29 @@ def test_when_all_are_unstable_they_set_the_scale(ax):
     assert td.plot.learning_curves(result, ax=ax).get_ylim()[1] > result.final().mean() > 1e9
 
 
-def test_exact_curves_take_their_settings_colour_and_skip_those_with_none():
-    result = td.simulate(MRP, td.TD(td.sweep([0.1, 0.01]), td.sweep([0, 0.5])), 100, runs=2)
+def test_theory_takes_each_settings_colour_and_skips_those_with_none():
+    result = td.simulate(MRP, td.TD(td.sweep([0.9, 0.01]), td.sweep([0, 0.5])), 100, runs=2)
     plain, traced = td.plot.learning_curves(result, exact=True).figure.axes
     assert [x.get_color() for x in plain.lines] == ["C0", "C1", "C0", "C1"]
-    assert len(traced.lines) == 2
-    with pytest.raises(td.AssumptionError, match="TD"):
-        td.plot.learning_curves(result.sel(lam=0.5), exact=True)
+    assert [x.get_color() for x in traced.lines] == ["C0", "C1", "C1"]
+    assert line(plain, "exact").get_linestyle() != line(traced, "predicted").get_linestyle()
+    with pytest.raises(td.AccuracyError, match="outside the range"):
+        td.plot.learning_curves(result.sel(alpha=0.9, lam=0.5), exact=True)
+
+
+@pytest.mark.parametrize(
+    ("problem", "learner", "options", "name"),
+    [
+        (td.problems.random_walk(), td.TD(0.1), {"episodes": 20}, "exact"),
+        (td.problems.cycle(100), td.TD(0.001), {"steps": 999}, "predicted"),
+        (MRP, td.TD(0.01), {"steps": 999, "metrics": "rmsve"}, "predicted"),
+        (MRP, td.LSTD(), {"steps": 9999}, "predicted"),
+    ],
+)
+def test_the_best_theory_there_is_lies_on_the_data(problem, learner, options, name, ax):
+    result = td.simulate(problem, learner, runs=400, **options)
+    td.plot.learning_curves(result, exact=True, ax=ax)
+    assert line(ax, name).get_ydata()[-1] == pytest.approx(result.final().mean().item(), rel=0.25)
 
 
 def test_a_ready_bound_for_another_learner_is_refused(ax):

@@ -126,7 +126,7 @@ def test_the_replay_floor_is_a_marked_approximation(size, batch):
     [
         (GARNET, td.TD(0.1, 0.5), "msve", "mean_path"),
         (GARNET, td.TD(0.1, radius=5), "msve", "projection"),
-        (GARNET, td.TDC(0.1, 0.1), "msve", "TDC"),
+        (GARNET, td.EmphaticTD(0.1), "msve", "EmphaticTD"),
         (GARNET, td.TD(0.1), "rmsve", "root"),
         (td.problems.cycle(200), td.TD(0.1), "msve", "size limit"),
     ],
@@ -177,10 +177,86 @@ def test_the_replay_floor_is_near_the_truth_or_refuses(coupling):
         error_floor(mrp, td.ReplayTD(0.1, 100, 64))
 
 
-def test_episodes_are_never_read_as_steps():
-    walk, learner = td.problems.random_walk(), td.TD(0.1)
-    curve = td.simulate(walk, learner, episodes=9)["msve"].mean("run")
+RULES = [
+    td.GTD2(0.1, 0.2),
+    td.TDC(0.1, 0.05, average=True),
+    td.TDC(0.1, 0.1, regularization=1, average=td.Tail(100)),
+    td.TDC(td.schedules.Polynomial(1, 20, 0.9), td.schedules.Polynomial(1, 20, 0.6)),
+    td.TD(0.1, average=td.Tail(1500)),
+    td.DifferentialTD(0.1, 0.5),
+    td.DifferentialTD(0.1, 2.0, average=True),
+]
+
+
+@pytest.mark.parametrize("learner", RULES, ids=repr)
+@pytest.mark.parametrize("name", ["tabular", "linear", "off-policy episodes"])
+def test_the_other_rules_agree_within_four_standard_errors(name, learner):
+    problem, steps = PROBLEMS[name], [0, 10, 300, 3000]
+    if isinstance(learner, td.DifferentialTD) and "episodes" in name:
+        problem = td.problems.garnet(5, 2, 3).with_policy(np.tile([0.7, 0.3], (5, 1)), "uniform")
+    result = td.simulate(problem, learner, 3000, runs=2000, checkpoints=steps, initial=0.5)
+    assert_within_standard_errors(
+        result["msve"], learning_curve(problem, learner, steps, initial=0.5)
+    )
+
+
+@pytest.mark.parametrize("learner", [x for x in RULES if isinstance(x.alpha, float)], ids=repr)
+def test_the_other_rules_leap_as_they_step(learner, monkeypatch):
+    leaps = learning_curve(PROBLEMS["linear"], learner, [1200, 1501, 4000])
+    monkeypatch.setattr(_evolution, "NEAR", 4000)
+    assert_allclose(
+        leaps, learning_curve(PROBLEMS["linear"], learner, [1200, 1501, 4000]), rtol=1e-6
+    )
+
+
+@pytest.mark.parametrize("features", [None, np.array([[1, 0, 1], [1, 1, 0], [0.5, -1, 0]])])
+@pytest.mark.parametrize("average", [False, True])
+def test_a_transient_start(features, average):
+    P = [[0.9, 0.1, 0], [0, 0.5, 0.5], [0, 0.7, 0.3]]
+    problem = td.Problem(td.MRP(P, [3, 0, 1], 0.8, start=0), features)
+    learner, steps = td.TD(0.1, average=average), [3, 30, 5000]
+    result = td.simulate(problem, learner, 5000, runs=4000, checkpoints=steps, metrics="sse")
+    found = learning_curve(problem, learner, [*steps, 10**7, 10**8], "sse")
+    assert_within_standard_errors(result["sse"], found[:3])
+    assert_allclose(found[3], found[4], rtol=1e-4)
+
+
+@pytest.mark.parametrize(("seed", "alpha"), [(392, 0.1), (481, 0.005)])
+@pytest.mark.parametrize("average", [False, True])
+def test_ill_conditioned_small_problems_reach_any_horizon(seed, alpha, average):
+    features = np.random.default_rng(seed).normal(size=(3, 3))
+    features[:, 2] = features[:, 1] + 0.01 * features[:, 2]
+    problem = td.Problem(td.MRP(random_chain(3, seed), [1, 0, 2], 0.999), features)
+    learner, steps = td.TD(alpha / 10, average=average), [10**6, 10**9, 10**12]
+    predicted = td.predict.learning_curve(problem, learner, steps)
+    assert_allclose(learning_curve(problem, learner, steps), predicted, rtol=0.05)
+
+
+def test_one_state_by_episode_in_closed_form():
+    """Each episode is one step, which pays a fair coin."""
+    coin = td.MDP(
+        np.tile([0, 1.0], (2, 2, 1)),
+        [[1, -1], [0, 0]],
+        1,
+        order="state-first",
+        start=0,
+        terminal=[1],
+    )
+    episodes = np.array([0, 1, 7, 10**9])
+    kept = 0.81**episodes
+    found = learning_curve(coin.with_policy("uniform"), td.TD(0.1), initial=2, episodes=episodes)
+    assert_allclose(found, 4 * kept + (1 - kept) / 19)
+
+
+@pytest.mark.parametrize("learner", [td.TD(0.1), td.TDC(0.05, 0.1, regularization=1)], ids=repr)
+@pytest.mark.parametrize("name", ["periodic episodes", "off-policy episodes"])
+def test_a_results_episodes_are_read_as_episodes(name, learner):
+    walk = PROBLEMS[name]
+    curve = td.simulate(walk, learner, episodes=300, runs=3000, initial=0.5)["msve"]
+    found = learning_curve(walk, learner, curve.episode, initial=0.5)
+    assert found.dims == ("episode",)
+    assert_within_standard_errors(curve, found)
     with pytest.raises(ValueError, match="counts episodes"):
-        learning_curve(walk, learner, curve.episode)
+        td.predict.learning_curve(walk, learner, curve.episode)
     with pytest.raises(ValueError, match="counts episodes"):
         td.simulate(walk, learner, 99, checkpoints=curve.episode)

@@ -84,7 +84,7 @@ def _exact(single: Result, task: Task, metric: str, times: Array) -> tuple[str, 
         learner = dataclasses.replace(learner, radius=None)  # type: ignore[call-arg]
         name = "exact, without projection"
     unit = "checkpoints" if single.experiment.unit == "step" else "episodes"
-    arguments = _conditions(single, task) | {unit: times}
+    arguments: dict[str, Any] = _conditions(single, task) | {unit: times}
     return name, exact.learning_curve(task.problem, learner, metric=metric, **arguments).to_numpy()
 
 

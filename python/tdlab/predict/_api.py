@@ -218,6 +218,7 @@ def error_floor(
 
     It also takes `max_error`. For Q-learning, `msve` and `sse` are those of the action values.
     """
+    name = metrics.base_of(metrics.checked(metric))
     task = _task(problem, behavior, start, sampling)
 
     def floor(setting: Any) -> dict[str, float]:
@@ -228,7 +229,6 @@ def error_floor(
             f"got {setting}",
         )
         task.initial = task.fixed_point(setting)
-        name = metrics.base_of(metrics.checked(metric))
         curve = _trusted(
             _curve.curve(task, setting, name, np.array([check.LARGEST_COUNT])), setting
         )

@@ -28,7 +28,7 @@ class Rule:
         self.features = trace.features
         self.targets = targets
         self.rank: int = self.features.shape[1]
-        self.size = self.n_blocks * self.rank
+        self.size: int = self.n_blocks * self.rank
         self._final_errors = walk.ratio * walk.reward + self._differences(*values)
 
     def _differences(self, values: Array, targets: Array) -> Array:
@@ -44,7 +44,7 @@ class Rule:
 
     @property
     def origin(self) -> Array:
-        return np.eye(1, self.size + 1, self.size)[0]
+        return np.append(np.zeros(self.size), 1)
 
     @cached_property
     def td_matrix(self) -> Array:
@@ -117,7 +117,8 @@ class Rule:
         """For each block: what the mean update loses, per unit of that block's step size, since a
         step's matrix is correlated with the noise before it. At the fixed point this is the bias.
         """
-        return self.trace.pull(self._motion(point, self.trace.typical))[None]
+        waiting = self.matrix @ self.trace.unapplied(point[-1] * self._final_errors)
+        return np.array([self.trace.pull(self._motion(point, self.trace.typical)) + waiting])
 
 
 class Gradient(Rule):
@@ -134,7 +135,7 @@ class Gradient(Rule):
     @cached_property
     def _correction(self) -> Array:
         """For each state, (1 - lam) E[rho gamma x']."""
-        return (1 - self.trace.lam) * (self.features - self.trace.drops)
+        return np.asarray((1 - self.trace.lam) * (self.features - self.trace.drops))
 
     @cached_property
     def _gram(self) -> Array:

@@ -122,8 +122,8 @@ class Task:
 
     def system(self, setting: Any, horizon: int) -> System:
         rule = self.rule(setting)
-        given = spec_of(setting, self.problem.n_features).step_sizes.values()
-        step_sizes = [schedules.resolve(size, horizon) for size in given]
+        given = spec_of(setting, self.problem.n_features).step_sizes
+        step_sizes = [schedules.resolve(given[x], horizon) for x in ("alpha", "beta") if x in given]
         by_visit = any(decay.by_visit for _, decay in step_sizes)
         require(not by_visit, "step sizes that do not depend on the path", f"got {setting}")
 

@@ -135,6 +135,10 @@ class Accumulating:
             total += self._squares_on(walk.links(self.decay * motion.errors) @ self._later_drops)
         return np.asarray(total)
 
+    def unapplied(self, errors: Array) -> Array:
+        """The mean of the updates that are still waiting, at the fixed point."""
+        return np.zeros(self.features.shape[1])
+
     def overlaps(self, motion: Motion) -> Array:
         """E[y . fluctuation; state]."""
         walk = self.walk
@@ -309,3 +313,14 @@ class Window(Accumulating):
                 )
         amounts += np.einsum("sgk,gsk->s", covariances, self._by_age[1:])
         return np.asarray(amounts @ self.features)
+
+    def unapplied(self, errors: Array) -> Array:
+        """An update waits n - 1 steps, or less if its episode ends, which its return depends on."""
+        walk = self.walk
+        later = self._surprises(errors)[0]
+        waits, products = np.zeros((2, walk.n))
+        for age in reversed(range(self.n - 1)):
+            steps = walk.survives * (1 + waits[walk.entered])
+            products = walk.expect(errors * steps) + self._links @ (later[age + 1] + products)
+            waits = walk.expect(steps)
+        return np.asarray(walk.mass * products @ self.features)

@@ -55,8 +55,8 @@ class Walk:
         self.entered = numbers[outcomes.next_state]
         self.ratio = outcomes.ratio
         self.reward = outcomes.reward
-        self.discount = mrp.gamma * ~outcomes.terminated
-        self.carry = self.ratio * self.discount  # rho gamma
+        self.survives = ~outcomes.terminated
+        self.carry = self.ratio * mrp.gamma * self.survives  # rho gamma
         self.going: Array
         if independent:
             self.going = np.zeros(len(self.left), bool)

@@ -24,15 +24,21 @@ class Effort(NamedTuple):
     @property
     def fewer(self) -> "Effort":
         """For long runs."""
-        return self._replace(runs=max(self.runs // 4, 4))
+        return self._replace(runs=max(self.runs // 2, 4))
 
     def run(
         self, problem: Problem | MRP, learner: Learner, steps: int, initial: Array | None = None
     ) -> Result:
-        options = {"runs": self.runs, "threads": self.threads}
         return simulate(
-            problem, learner, steps, initial=initial, metrics=(), checkpoints=[steps], **options
-        )  # type: ignore[arg-type]
+            problem,
+            learner,
+            steps,
+            runs=self.runs,
+            initial=initial,
+            metrics=(),
+            checkpoints=[steps],
+            threads=self.threads,
+        )
 
 
 def garnet(gamma: float = 0.9) -> MRP:

@@ -33,7 +33,7 @@ class Panel:
             ends = self.parts[name][x].agg(["min", "max"])
             ax.axvspan(*ends, color="0.93", zorder=0)
             ax.text(
-                np.sqrt(ends.prod()),
+                np.sqrt(ends.to_numpy().prod()),
                 0.015,
                 name,
                 transform=ax.get_xaxis_transform(),

@@ -31,7 +31,7 @@ def _panels(
             labels=(_SIZES[x], ylabel),
             title=f"{other} = {held[other]:,}",
         )
-        for ax, (x, other) in zip(axes, ["NL", "LN"], strict=True)
+        for ax, (x, other) in zip(axes, [("N", "L"), ("L", "N")], strict=True)
     ]
 
 
@@ -63,7 +63,7 @@ def error(axes: "Sequence[Axes]", effort: Effort) -> Report:
         row["direct bound"] = bounds.replay_direct(mrp, learner, steps, mrp.values).total
         rows.append(row | {"trivial": final.trivial})
     table = pd.DataFrame(rows)
-    styles = {"last": "o-", "averaged": "s-", "predicted floor": "k--"}
+    styles = {"last": "o-", "averaged": "s-", "predicted floor": "k--", "trivial": "k-."}
     styles |= dict.fromkeys(["Theorem 3.6", "Theorem 3.5", "direct bound"], ":")
     by_size, by_batch = (x.draw(styles) for x in _panels(axes, table, held, "squared error (sse)"))
     looseness = table["Theorem 3.6"] / table["last"]

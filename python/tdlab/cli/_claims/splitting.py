@@ -170,7 +170,8 @@ def mean_adjustment(axes: "Sequence[Axes]", effort: Effort) -> Report:
         *findings,
         f"Once settled, plain TD's variance is {ratios.min():.2f} to {ratios.max():.2f} times the "
         f"adjusted one, which at every gamma is {floors.min():.2f} to {floors.max():.2f} times the "
-        "unavoidable Var/(1-gamma)^2. The adjustment's gain is in the bias.",
+        f"unavoidable Var/(1-gamma)^2; these runs give a variance to {np.sqrt(2 / effort.runs):.0%} "
+        "(one standard error). The adjustment's gain is in the bias.",
         f"At gamma = {1 - 1 / end[_HORIZON]:g}, plain TD still has "
         f"{end['plain'] / end['starting error']:.0%} of its starting error, so a ratio to it "
         f"measures the start. From the fixed point, its error is {end[f'plain {_AT_REST}']:.1e} "
@@ -200,8 +201,8 @@ def horizon_dependence(axes: "Sequence[Axes]", effort: Effort) -> Report:
     findings = [
         f"Ten states in three groups, {effort.runs} runs, from zero unless it says otherwise."
     ]
-    for ax, number, (lam, own) in zip(axes, (2, 4), table.groupby("lam"), strict=True):
-        title = f"Corollary {number}, lam = {lam}"
+    for ax, number, (_, own) in zip(axes, (2, 4), table.groupby("lam"), strict=True):
+        title = f"Corollary {number}, lam = {own['lam'].max()}"
         panel = Panel(
             ax,
             own,
@@ -221,7 +222,8 @@ def horizon_dependence(axes: "Sequence[Axes]", effort: Effort) -> Report:
         )
         findings += [
             f"Corollary {number}, {part}: the bias has slope {panel.slope('f bias', part)}, the "
-            f"variance {panel.slope('f variance', part)}, and the bound {panel.slope('bound', part)}."
+            f"variance {panel.slope('f variance', part)}, and the bound "
+            f"{panel.slope('bound', part)}."
             for part in (_BEGUN, _SETTLED)
         ]
         findings.append(
