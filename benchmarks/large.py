@@ -40,6 +40,13 @@ def exact(n_states: int, n_features: int = 0, average: bool = False) -> None:
     td.exact.learning_curve(problem, td.TD(0.01, average=average), 10 ** np.arange(13))
 
 
+def predicted(n_states: int, n_features: int, learner: td.Learner) -> None:
+    mrp = td.problems.garnet(n_states, 2, 4, 0.9).with_policy("uniform")
+    problem = td.Problem(mrp, td.features.gaussian(n_states, n_features) if n_features else None)
+    td.predict.learning_curve(problem, learner, np.geomspace(1, 1e12, 121).astype(int))
+
+
+TRACED = td.TD(0.005, 0.8, average=True)
 CASES = {
     "a million random states, gamma 0.95": lambda: random_chain(0.95),
     "the same, gamma 0.9999": lambda: random_chain(0.9999),
@@ -50,10 +57,15 @@ CASES = {
     "exact curve, 50 tabular states": lambda: exact(50),
     "the same, averaged": lambda: exact(50, average=True),
     "exact curve, 200 states, 10 features": lambda: exact(200, 10),
+    "predicted curve to 10^12, 100 tabular states": lambda: predicted(100, 0, TRACED),
+    "predicted curve, 1,000 tabular states": lambda: predicted(1000, 0, TRACED),
+    "the same for TDC": lambda: predicted(1000, 0, td.TDC(0.005, 0.005, 0.5)),
+    "the same for replay": lambda: predicted(1000, 0, td.ReplayTD(0.005, 1000, 8)),
+    "predicted curve, 100,000 states, 50 features": lambda: predicted(10**5, 50, TRACED),
 }
 
 if __name__ == "__main__" and sys.argv[1:]:
-    _ = td.simulate, td.exact  # imports are not timed
+    _ = td.simulate, td.exact, td.predict  # imports are not timed
     began = time.perf_counter()
     CASES[sys.argv[1]]()
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6  # Linux counts in kB

@@ -10,6 +10,8 @@ import scipy.sparse as sp
 import tdlab as td
 from workloads import GAMMA, Workload, race
 
+COLUMNS = {"s": {"dtype": int}, "r": {"dtype": float}, "t": {"dtype": int}, "d": {"dtype": float}}
+
 
 def row(name: str, ours: Callable[[], object], theirs: Callable[[], object] | None) -> None:
     seconds = race({"ours": ours} | ({"theirs": theirs} if theirs else {}), 4)
@@ -23,7 +25,7 @@ def row(name: str, ours: Callable[[], object], theirs: Callable[[], object] | No
 
 def chains(n: int) -> None:
     """At 100,000 states QuantEcon's dense elimination and sparse LU are out of reach."""
-    mrp = Workload("", n, 1, 1).problem.mrp
+    mrp = Workload("", n, 1, 1).new_problem().mrp
     P, rewards, small = sp.csr_matrix(mrp.chain.P), np.array(mrp.expected_rewards), n <= 1000
     P, states, actions = P.toarray() if small else P, np.arange(n), np.zeros(n, int)
     ours, theirs = td.MarkovChain(P), quantecon.MarkovChain(P)
@@ -53,13 +55,7 @@ def chains(n: int) -> None:
 
 def buffers() -> None:
     ours = td.ReplayBuffer(10_000)
-    columns = {
-        "s": {"dtype": int},
-        "r": {"dtype": float},
-        "t": {"dtype": int},
-        "d": {"dtype": float},
-    }
-    theirs = cpprb.ReplayBuffer(10_000, columns)
+    theirs = cpprb.ReplayBuffer(10_000, COLUMNS)
 
     def use_ours() -> None:
         for i in range(1000):
@@ -74,8 +70,27 @@ def buffers() -> None:
     row("1,000 x (add + sample(32)), against cpprb", use_ours, use_theirs)
 
 
+def prioritized_buffers() -> None:
+    ours = td.ReplayBuffer(10_000, scheme="prioritized")
+    theirs = cpprb.PrioritizedReplayBuffer(10_000, COLUMNS)
+    errors = np.random.default_rng(0).random(32)
+
+    def use_ours() -> None:
+        for i in range(1000):
+            ours.add(i, 1.0, i + 1, GAMMA)
+            ours.update_priorities(ours.sample(32).index, errors)
+
+    def use_theirs() -> None:
+        for i in range(1000):
+            theirs.add(s=i, r=1.0, t=i + 1, d=GAMMA)
+            theirs.update_priorities(theirs.sample(32)["indexes"], errors)
+
+    row("the same with priorities, and their update", use_ours, use_theirs)
+
+
 if __name__ == "__main__":
     print("| task | tdlab, ms | peer, ms | lead |\n|---|---|---|---|")
     for size in (10, 1000, 100_000):
         chains(size)
     buffers()
+    prioritized_buffers()

@@ -36,17 +36,21 @@ def ratios() -> None:
 
 
 def cases() -> None:
-    table, plain, n = TABLE.problem, td.TD(0.05), 100_000
+    table, plain, n = TABLE.new_problem(), td.TD(0.05), 100_000
     garnet = td.problems.garnet(n, 1, 4).with_policy("uniform")
     tiles = td.Problem(garnet, td.features.tile_coding(n, 8, 10_000))
     uneven = np.random.default_rng(0).random((100, 100)) ** 8 * np.tri(100, k=1)
     uneven = td.MRP(uneven / uneven.sum(axis=1, keepdims=True), np.ones(100), 0.9)
     silent = td.MRP(table.mrp.chain.P, np.zeros(100), 0.5)
+    mdp, cliff = td.problems.garnet(100, 4, 4), td.problems.cliff_walking()
+    on_tiles = td.Problem(mdp, td.features.tile_coding(100, 8, 10))
+    decaying = td.TD(td.schedules.Polynomial(power=0.7), average=True)
     jobs = {
         "plain TD(0), 100 states": (table, plain, {}),
         "step size 1/(1 + t)^0.7": (table, td.TD(td.schedules.Polynomial(power=0.7)), {}),
         "step size by visits": (table, td.TD(td.schedules.VisitCount(power=0.7)), {}),
         "independent sampling": (table, plain, {"sampling": "iid", "start": None}),
+        "the same, decaying and averaged": (table, decaying, {"sampling": "iid", "start": None}),
         "rows of 2 to 100 successors": (uneven, plain, {}),
         "a binding projection on a table": (table, td.TD(0.05, radius=1), {}),
         "values that decay to subnormals": (silent, td.TD(0.5), {"initial": 1e-300}),
@@ -58,6 +62,24 @@ def cases() -> None:
         "msve at every step": (table, plain, {"metrics": None, "checkpoints": range(100_001)}),
         "msve averaged over every step": (table, plain, {"metrics": "msve_time_average"}),
         "80,000 tile features, lam 0.9": (tiles, td.TrueOnlineTD(0.01, 0.9), {}),
+        **{
+            f"{kind.__name__} on the cliff": (cliff, kind(0.5, 0.1), {"start": None})
+            for kind in (td.QLearning, td.Sarsa, td.ExpectedSarsa, td.DoubleQLearning)
+        },
+        "Q-learning on 8 tilings": (on_tiles, td.QLearning(0.01, 0.1), {}),
+        **{
+            f"Q-learning, {scheme} replay of {size}": (
+                mdp,
+                td.ReplayQLearning(0.05, 4096, size, 0.1, scheme),
+                {},
+            )
+            for scheme, size in [
+                ("uniform", 8),
+                ("combined", 8),
+                ("prioritized", 8),
+                ("reverse", 1),
+            ]
+        },
     }
     print("\n| case | ns per step |\n|---|---|")
     for name, (problem, learner, changes) in jobs.items():

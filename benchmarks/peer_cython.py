@@ -20,7 +20,8 @@ def _loops() -> ModuleType:
     with tempfile.TemporaryDirectory() as folder:
         shutil.copy(Path(__file__).with_name("loops.pyx"), folder)
         # -Ofast would also change the whole process's handling of subnormals.
-        flags = "-O3 -march=native -fassociative-math -freciprocal-math"
+        cpu = "haswell" if os.environ.get("TDLAB_ISA") == "avx2" else "native"
+        flags = f"-O3 -march={cpu} -fassociative-math -freciprocal-math"
         flags += " -fno-signed-zeros -fno-trapping-math"
         command = [sys.executable, "-m", "Cython.Build.Cythonize", "-i", "loops.pyx"]
         subprocess.run(

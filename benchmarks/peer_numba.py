@@ -2,6 +2,7 @@
 
 import numpy as np
 from numba import njit, uint64
+from numba.cpython.unsafe.numbers import trailing_zeros
 
 from workloads import GAMMA, Call, Workload
 
@@ -109,6 +110,94 @@ def _linear(
     mean /= steps
 
 
+@jit
+def _replay_linear(
+    model: tuple,
+    w: np.ndarray,
+    counter: int,
+    steps: int,
+    alpha: float,
+    size: int,
+    batch: int,
+    phi: np.ndarray,
+) -> None:
+    states, nexts, rewards = np.empty(size, np.uint32), np.empty(size, np.uint32), np.empty(size)
+    total, state, head = np.empty(len(w)), uint64(0), 0
+    for step in range(-size, steps):
+        counter += uint64(1)
+        rewards[head], following = draw(model, state, counter)
+        states[head], nexts[head], state = state, following, following
+        head = head + 1 if head + 1 < size else 0
+        if step >= 0:
+            total[:] = 0
+            for _ in range(batch):
+                counter += uint64(1)
+                slot = below(mix(counter), size)
+                left, entered, delta = uint64(states[slot]), uint64(nexts[slot]), rewards[slot]
+                for i in range(len(w)):
+                    delta += w[i] * (GAMMA * phi[entered, i] - phi[left, i])
+                for i in range(len(w)):
+                    total[i] += delta * phi[left, i]
+            for i in range(len(w)):
+                w[i] += alpha / batch * total[i]
+
+
+@inline
+def greatest(q: np.ndarray, first: int, n: int) -> float:
+    top = q[first]
+    for a in range(1, n):
+        top = max(top, q[first + uint64(a)])
+    return top
+
+
+@inline
+def act(q: np.ndarray, first: int, n: int, epsilon: float, bits: int) -> int:
+    """The row of an epsilon-greedy action. Ties go to the first from a random one on."""
+    action = below(bits, n)
+    if np.uint32(bits) < epsilon * 2.0**32:
+        return first + action
+    top, ties = greatest(q, first, n), uint64(0)
+    for a in range(n):
+        ties |= uint64(q[first + uint64(a)] == top) << uint64(a)
+    turned = (ties | ties << uint64(n)) >> action
+    action += uint64(trailing_zeros(turned))
+    return first + action - uint64(n) * uint64(action >= n)
+
+
+@jit
+def _q_learning(
+    model: tuple,
+    q: np.ndarray,
+    counter: int,
+    steps: int,
+    alpha: float,
+    actions: tuple,
+    epsilon: float,
+    size: int,
+    batch: int,
+) -> None:
+    """`actions` is a tuple, which makes their number a constant."""
+    n, state, head = len(actions), uint64(0), 0
+    rows, nexts, rewards = np.empty(size, np.uint32), np.empty(size, np.uint32), np.empty(size)
+    picked, errors = np.empty(batch, np.uint32), np.empty(batch)
+    for step in range(steps):
+        counter += uint64(2)
+        row = act(q, state * uint64(n), n, epsilon, mix(counter - uint64(1)))
+        reward, state = draw(model, row, counter)
+        if size == 0:
+            q[row] += alpha * (reward + GAMMA * greatest(q, state * uint64(n), n) - q[row])
+            continue
+        rows[head], nexts[head], rewards[head] = row, state * uint64(n), reward
+        head = head + 1 if head + 1 < size else 0
+        for i in range(batch):
+            counter += uint64(1)
+            slot = below(mix(counter), min(step + 1, size))
+            picked[i] = rows[slot]
+            errors[i] = rewards[slot] + GAMMA * greatest(q, uint64(nexts[slot]), n) - q[rows[slot]]
+        for i in range(batch):
+            q[picked[i]] += alpha / batch * errors[i]
+
+
 def over_runs(work: Workload, one_run: object, *arguments: object) -> Call:
     """Calls one_run(model, weights, counter, steps, alpha, *arguments) for each setting and run."""
     (successors, _, rewards), (keep, other) = work.tables, work.alias
@@ -127,7 +216,7 @@ def over_runs(work: Workload, one_run: object, *arguments: object) -> Call:
             one_run(model, out[setting, run], uint64(run << 40), steps, alphas[setting], *rest)
 
     def call() -> np.ndarray:
-        out = np.zeros((work.n_alphas, work.runs, work.n_features or work.n_states))
+        out = np.zeros((work.n_alphas, work.runs, work.n_features or work.n_rows))
         all_runs(model, out, work.steps, work.alphas, arguments)
         return out
 
@@ -135,8 +224,13 @@ def over_runs(work: Workload, one_run: object, *arguments: object) -> Call:
 
 
 def prepare(work: Workload) -> Call:
+    sizes = work.buffer_size, work.batch_size
+    if work.n_actions:
+        return over_runs(work, _q_learning, (0,) * work.n_actions, float(work.epsilon), *sizes)
+    if work.buffer_size and work.n_features:
+        return over_runs(work, _replay_linear, *sizes, work.features)
     if work.buffer_size:
-        return over_runs(work, _replay, work.buffer_size, work.batch_size)
+        return over_runs(work, _replay, *sizes)
     if work.n_features:
         return over_runs(work, _linear, GAMMA * work.lam, work.features, work.radius)
     return over_runs(work, _tabular, GAMMA * work.lam)

@@ -26,7 +26,7 @@ LEARNERS = {
 @pytest.mark.parametrize("runs", [1, 32])
 @pytest.mark.parametrize("n_states", [100, 100_000])
 def test_sampler(benchmark, n_states, runs):
-    chain = Workload("", n_states, 1, 1).problem.mrp.chain
+    chain = Workload("", n_states, 1, 1).new_problem().mrp.chain
     assert benchmark(chain.sample, 320_000 // runs, runs, start=0).size == 320_000
 
 

@@ -16,7 +16,9 @@ Call = Callable[[], np.ndarray]  # gives weights shaped (settings, runs, feature
 
 @dataclass(frozen=True)
 class Workload:
-    """TD on a random chain. With features it is also projected and averaged."""
+    """TD on a random chain; with features and no buffer, projected and averaged. With actions it is
+    Q-learning, and an epsilon of 1 stands for a fixed, uniform behaviour.
+    """
 
     name: str
     n_states: int
@@ -29,6 +31,17 @@ class Workload:
     batch_size: int = 1
     branching: int = 8
     radius: float = 50.0
+    n_actions: int = 0
+    epsilon: float = 0.1
+
+    @property
+    def n_rows(self) -> int:
+        return self.n_states * max(self.n_actions, 1)
+
+    @property
+    def is_common(self) -> bool:
+        """Whether every peer has it, and not only Numba."""
+        return not (self.n_actions or (self.n_features and self.buffer_size))
 
     @property
     def alphas(self) -> np.ndarray:
@@ -40,12 +53,13 @@ class Workload:
 
     @cached_property
     def tables(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Successors, probabilities and rewards, each (states, branching)."""
+        """Successors, probabilities and rewards, each (rows, branching)."""
         rng, n, width = np.random.default_rng(0), self.n_states, self.branching
-        strides = rng.integers(1, max(1, (n - 1) // width) + 1, (n, width)).cumsum(axis=1)
+        shape = self.n_rows, width
+        strides = rng.integers(1, max(1, (n - 1) // width) + 1, shape).cumsum(axis=1)
         strides[:, 0] = 1  # a cycle through all states
-        successors = (np.arange(n)[:, None] + strides) % n
-        return successors, rng.dirichlet(np.ones(width), n), rng.random((n, width))
+        successors = (np.arange(n).repeat(self.n_rows // n)[:, None] + strides) % n
+        return successors, rng.dirichlet(np.ones(width), self.n_rows), rng.random(shape)
 
     @cached_property
     def features(self) -> np.ndarray:
@@ -59,7 +73,7 @@ class Workload:
     def alias(self) -> tuple[np.ndarray, np.ndarray]:
         """For the peers: each column's chance of being kept, and its stand-in."""
         keep = self.tables[1] * self.branching
-        other, rows = np.zeros(keep.shape, np.uint32), np.arange(self.n_states)
+        other, rows = np.zeros(keep.shape, np.uint32), np.arange(self.n_rows)
         left = keep.copy()
         for _ in range(self.branching):
             small, large = np.nanargmin(left, axis=1), np.nanargmax(left, axis=1)
@@ -68,27 +82,49 @@ class Workload:
             left[rows, small] = np.nan
         return keep, other
 
-    @cached_property
-    def problem(self) -> td.Problem:
+    def new_problem(self) -> td.Problem:
         successors, *values = self.tables
-        places = np.repeat(np.arange(self.n_states), self.branching), successors.ravel()
-        P, rewards = (sp.csr_array((x.ravel(), places), shape=(self.n_states,) * 2) for x in values)
+        places = np.repeat(np.arange(self.n_rows), self.branching), successors.ravel()
+        shape = self.n_rows, self.n_states
+        P, rewards = (sp.csr_array((x.ravel(), places), shape=shape) for x in values)
+        if n := self.n_actions:
+            return td.Problem(td.MDP(*([x[a::n] for a in range(n)] for x in (P, rewards)), GAMMA))
         return td.Problem(td.MRP(P, rewards, GAMMA), self.features if self.n_features else None)
 
-    def tdlab(self, learner: td.Learner | None = None, **options: object) -> Call:
+    @property
+    def learner(self) -> td.Learner:
         alpha = td.sweep(self.alphas) if self.n_alphas > 1 else self.alphas[0]
-        if learner is None and self.buffer_size:
-            learner = td.ReplayTD(alpha, self.buffer_size, self.batch_size)
-        elif learner is None:
-            extras = {"radius": self.radius, "average": True} if self.n_features else {}
-            learner = td.TD(alpha, self.lam, **extras)
-        options = {"runs": self.runs, "start": 0, "metrics": (), "threads": 1} | options
+        sizes = self.buffer_size, self.batch_size
+        if self.n_actions and self.buffer_size:
+            return td.ReplayQLearning(alpha, *sizes, self.epsilon)
+        if self.n_actions:
+            return td.QLearning(alpha, self.epsilon)
+        if self.buffer_size:
+            return td.ReplayTD(alpha, *sizes)
+        extras = {"radius": self.radius, "average": True} if self.n_features else {}
+        return td.TD(alpha, self.lam, **extras)
 
-        def call() -> np.ndarray:
-            weights = td.simulate(self.problem, learner, self.steps, **options).weights.values
-            return weights.reshape(-1, self.runs, weights.shape[-1])
+    def tdlab(self, learner: td.Learner | None = None, **options: object) -> "FirstCall":
+        usual = {"runs": self.runs, "start": 0, "metrics": (), "threads": 1}
+        usual |= {"behavior": "uniform"} if self.epsilon == 1 else {}
+        return FirstCall(self, learner or self.learner, usual | options)
 
-        return call
+
+class FirstCall:
+    """What a user gets: a call on a problem that has never been simulated, and has no tables yet."""
+
+    def __init__(self, work: Workload, learner: td.Learner, options: Mapping[str, object]) -> None:
+        self.work = work
+        self.learner = learner
+        self.options = options
+        self.renew()
+
+    def renew(self) -> None:
+        self.problem = self.work.new_problem()
+
+    def __call__(self) -> np.ndarray:
+        result = td.simulate(self.problem, self.learner, self.work.steps, **self.options)
+        return result.weights.values.reshape(-1, self.work.runs, result.weights.shape[-1])
 
 
 def race(calls: Mapping[str, Callable[[], object]], rounds: int = 3) -> dict[str, float]:
@@ -96,6 +132,8 @@ def race(calls: Mapping[str, Callable[[], object]], rounds: int = 3) -> dict[str
     best = dict.fromkeys(calls, np.inf)
     for _ in range(rounds):
         for name, call in calls.items():
+            if isinstance(call, FirstCall):
+                call.renew()
             began = time.perf_counter()
             call()
             best[name] = min(best[name], time.perf_counter() - began)
@@ -114,6 +152,7 @@ def require_agreement(name: str, ours: np.ndarray, theirs: np.ndarray) -> None:
 
 
 _REPLAY = {"buffer_size": 4096, "batch_size": 32}
+_CONTROL = {"n_actions": 4, "branching": 4}
 HEADLINE = (
     Workload("tabular", 100, 256, 100_000),
     Workload("one run", 100, 1, 10_000_000),
@@ -122,9 +161,15 @@ HEADLINE = (
     Workload("tabular lambda", 1000, 32, 100_000, lam=0.9),
     Workload("replay", 100, 64, 20_000, **_REPLAY),
     Workload("replay sweep", 100, 16, 10_000, n_alphas=16, **_REPLAY),
+    Workload("replay, batch of 512", 10, 32, 4000, buffer_size=4096, batch_size=512, branching=4),
+    Workload("replay, 16 features", 1000, 16, 20_000, n_features=16, **_REPLAY),
     Workload("linear", 1000, 64, 100_000, n_features=32),
+    Workload("256 features", 1000, 16, 50_000, n_features=256),
     Workload("linear lambda", 1000, 64, 100_000, n_features=32, lam=0.9),
     Workload("linear sweep", 1000, 8, 50_000, n_features=16, n_alphas=64, lam=0.8),
+    Workload("Q-learning", 100, 64, 200_000, **_CONTROL),
+    Workload("Q-learning sweep", 100, 16, 100_000, n_alphas=16, epsilon=1, **_CONTROL),
+    Workload("Q-learning replay", 100, 32, 30_000, **_CONTROL, **_REPLAY),
 )
 SHAPES = (
     *(Workload(f"{n} runs", 100, n, 20_000_000 // n) for n in (2, 3, 5, 10_000)),
@@ -141,4 +186,6 @@ SHAPES = (
     *(Workload(f"{k} features", 1000, 16, 4_000_000 // (k + 10), k) for k in (2, 7, 100, 1000)),
     *(Workload(f"{k} features, one run", 1000, 1, 10**8 // (k + 30), k) for k in (2, 32, 1000)),
     Workload("binding projection", 1000, 32, 100_000, n_features=32, radius=1.0),
+    Workload("Q-learning, one run", 100, 1, 5_000_000, **_CONTROL),
+    *(Workload(f"Q-learning, {n} actions", 100, 32, 200_000, n_actions=n) for n in (2, 20)),
 )

@@ -17,6 +17,7 @@ _MOST_STYLED = 12  # curves in one panel, beyond which line styles are hard to f
 _MOST_PANELS = 24
 _DASHES = ("-", "--", ":", "-.")
 _THEORY_MARKERS = {"--": "o", "-.": "s"}
+_BENEATH_THEORY = {"alpha": 0.4, "linewidth": 3.5}  # or a curve would hide the theory on it
 _MARKERS = ("", "o", "s", "x", "d", "+")  # once the dashes run out
 
 
@@ -85,7 +86,8 @@ class Encoding:
 
     def _draw_overlays(self, ax: "Axes", canvas: Canvas, curve: Curve, colour: object) -> None:
         for name, dashes, x, y, vacuous in curve.overlays:
-            name += " (vacuous)" * bool(np.all(vacuous))
+            if np.any(vacuous):
+                name += " (vacuous)" if np.all(vacuous) else " (partly vacuous)"
             look: dict[str, Any] = {"linestyle": dashes, "linewidth": 1.2}
             if self.styled or len(x) == 1:  # dashes already mean a setting
                 look |= {"marker": _THEORY_MARKERS.get(dashes, "v"), "markevery": 1 + len(x) // 12}
@@ -108,6 +110,7 @@ class Encoding:
         lines = extra("matplotlib.lines", "plot").Line2D
         given = extra("matplotlib.cbook", "plot").normalize_kwargs(style, lines)
         opacity = 0.2 if len(curves) <= _MOST_STYLED * len(panels) else 0.1
+        has_theory = any(x.dashes in _THEORY_MARKERS for curve in curves for x in curve.overlays)
         placed = []
         for curve in curves:
             colour, dashes, panel = (
@@ -118,7 +121,8 @@ class Encoding:
                     (self.panels, self.panelled),
                 ]
             )
-            look = {"color": self._colour(colour, drawn_before), **self._line_style(dashes)} | given
+            look = {"color": self._colour(colour, drawn_before), **self._line_style(dashes)}
+            look |= (_BENEATH_THEORY if has_theory else {}) | given
             look |= {"marker": "None"} if curve.is_level else {}
             fields = [
                 x if field == "learner" else f"{field}={_names.of_value(x)}"

@@ -170,7 +170,7 @@ def mean_adjustment(axes: "Sequence[Axes]", effort: Effort) -> Report:
         *findings,
         f"Once settled, plain TD's variance is {ratios.min():.2f} to {ratios.max():.2f} times the "
         f"adjusted one, which at every gamma is {floors.min():.2f} to {floors.max():.2f} times the "
-        f"unavoidable Var/(1-gamma)^2; these runs give a variance to {np.sqrt(2 / effort.runs):.0%} "
+        f"unavoidable Var/(1-gamma)^2; the runs give a variance to {np.sqrt(2 / effort.runs):.0%} "
         "(one standard error). The adjustment's gain is in the bias.",
         f"At gamma = {1 - 1 / end[_HORIZON]:g}, plain TD still has "
         f"{end['plain'] / end['starting error']:.0%} of its starting error, so a ratio to it "
