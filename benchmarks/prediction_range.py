@@ -25,6 +25,7 @@ RULES = [
     "replay",
 ]
 DEEPEST = 1e-10  # of the first error
+FIRST_SEED = 1000  # the range's limits were chosen on lower ones
 SMALL = 0.02  # step sizes that must not be refused
 
 
@@ -143,7 +144,9 @@ def ratios(case: Case, runs: int) -> tuple[np.ndarray, np.ndarray]:
 
 def main(n_cases: int) -> None:
     rows = []
-    for seed in range(n_cases):
+    print("| rule | curves given | within 20% | worst factor | small ones refused |")
+    print("|---" * 5 + "|")
+    for seed in range(FIRST_SEED, FIRST_SEED + n_cases):
         case = random_case(seed)
         try:
             found, _ = ratios(case, runs=2000)

@@ -111,7 +111,7 @@ class Workload:
 
 
 class FirstCall:
-    """What a user gets: a call on a problem that has never been simulated, and has no tables yet."""
+    """What a user gets: a call on a fresh problem, which has no sampling tables yet."""
 
     def __init__(self, work: Workload, learner: td.Learner, options: Mapping[str, object]) -> None:
         self.work = work

@@ -63,6 +63,24 @@ def test_a_map_can_be_frozen_lake():
     assert_allclose(walled.optimal_values, [-4, 0, 0, -3, -2, -1])
 
 
+def test_a_cell_that_is_walled_in_does_not_count():
+    assert td.problems.gridworld(["S.G#."]).optimal_values.tolist() == [-2, -1, 0, 0, 0]
+
+
+@pytest.mark.parametrize("features", [None, td.features.aggregation(12, 3)])
+def test_epsilon_can_count_visits_under_any_learner(features):
+    """It explores on a state's first visit, and hardly ever after."""
+    once = td.schedules.VisitCount(power=10)
+    for learner in td.Sarsa(0, once, 0.8), td.ReplayQLearning(0, 9, 2, once):
+        problem = td.Problem(GARNET, features)
+        initial = np.tile([1, 0, 0], problem.n_features)
+        result = td.simulate(
+            problem, learner, 2000, runs=200, initial=initial, checkpoints=[500, 2000]
+        )
+        greedy = GARNET.with_policy([0] * 12)
+        assert_within_standard_errors(result.final(), greedy.stationary @ greedy.rewards)
+
+
 def test_optimal_values_match_value_iteration():
     q = np.zeros((12, 3))
     for _ in range(300):

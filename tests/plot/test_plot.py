@@ -56,7 +56,7 @@ def test_measured_exact_and_bounds_share_one_plot(ax):
     names = [text.get_text() for text in ax.get_legend().get_texts()]
     assert names == [
         "Theorem 3.6(1), corrected (vacuous)",
-        "The direct bound (partly vacuous)",
+        "The direct bound",
         "predicted",
         "Eq. 17 (vacuous)",
         "exact, without projection",

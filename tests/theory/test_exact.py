@@ -218,7 +218,26 @@ def test_a_transient_start(features, average):
     result = td.simulate(problem, learner, 5000, runs=4000, checkpoints=steps, metrics="sse")
     found = learning_curve(problem, learner, [*steps, 10**7, 10**8], "sse")
     assert_within_standard_errors(result["sse"], found[:3])
-    assert_allclose(found[3], found[4], rtol=1e-4)
+    assert_allclose(found[3:], error_floor(problem, learner, "sse"), rtol=1e-4)
+
+
+@pytest.mark.parametrize(
+    "learner", [td.TD(0.005), td.TDC(0.005, 0.01), td.DifferentialTD(0.005, 1)], ids=repr
+)
+@pytest.mark.parametrize("width", [0.2, 0.4])
+def test_nearly_dependent_features_with_a_huge_fixed_point(learner, width):
+    mrp = td.MRP(td.problems.cycle(20).P, np.random.default_rng(0).normal(size=20), 0.9)
+    problem, steps = td.Problem(mrp, td.features.radial(20, 10, width)), [0, 100, 10_000]
+    result = td.simulate(problem, learner, 10_000, runs=400, checkpoints=steps)
+    found = learning_curve(problem, learner, steps)
+    assert_allclose(found[0], result["msve"][0, 0], rtol=1e-6)
+    assert_within_standard_errors(result["msve"][:, 1:], found[1:])
+
+
+def test_weights_that_never_move_are_not_followed_into_rounding():
+    assert_allclose(*learning_curve(GARNET, td.TD(0.0), [0, 10**10]), rtol=1e-6)
+    with pytest.raises(td.AccuracyError, match="rounding"):
+        learning_curve(GARNET, td.TD(0.0), [10**17])
 
 
 @pytest.mark.parametrize(("seed", "alpha"), [(392, 0.1), (481, 0.005)])

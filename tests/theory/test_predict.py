@@ -251,6 +251,23 @@ def test_what_is_out_of_reach_is_refused(problem, learner, cause):
         predict.learning_curve(problem, learner, [10**8], "fixed_point_error", initial=1)
 
 
+@pytest.mark.parametrize("bias", [1.0, 0.99, 0.9])
+@pytest.mark.parametrize("average", [False, True, td.Tail(1000)])
+def test_a_cycles_noise_is_right_or_left_out(bias, average):
+    problem = td.Problem(td.problems.cycle(4, bias, 0), [[1, 0], [0.5, 0.5], [0, 1], [-0.3, 0.2]])
+    times = [3, 101, 1003, 1101, 10**5, 10**7]
+    arguments = problem, td.TD(0.002, average=average), times, "mspbe", problem.fixed_point()
+    ratios = predict.learning_curve(*arguments, partial=True) / td.exact.learning_curve(*arguments)
+    assert not (np.abs(np.log(ratios)) > np.log(1.3)).any()
+    assert bias == 1 or np.isfinite(ratios[-1])
+
+
+def test_floors_that_do_not_exist():
+    assert predict.error_floor(td.problems.baird(), td.TD(0.001)) == np.inf
+    with pytest.raises(td.AssumptionError, match="above 0"):
+        predict.error_floor(GARNET, td.GTD2(0.01, 0.0))
+
+
 def test_q_learning_needs_clear_gaps():
     with pytest.raises(td.AssumptionError, match="one optimal action"):
         predict.covariance(td.problems.cliff_walking(), td.QLearning(0.1))

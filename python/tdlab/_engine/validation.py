@@ -75,7 +75,7 @@ def validate(experiment: Experiment) -> None:
     specs = experiment.specs
     first = specs[0]
     every_needs = {spec.needs for spec in specs}
-    by_visit = any(isinstance(size, VisitCount) for size in first.step_sizes.values())
+    by_visit = any(isinstance(first.step_sizes.get(x), VisitCount) for x in ("alpha", "beta"))
     countable = by_visit and all(spec.counts_visits for spec in specs)
     reads_probabilities = first.plugin is not None and first.plugin.reads_probabilities()
     if first.plugin and first.plugin.identity() != experiment.rule_identity:

@@ -73,6 +73,16 @@ def independent(features: Matrix) -> tuple[Array, Array]:
     return columns, np.linalg.qr((rows * scales).T)[0]
 
 
+def principal_axes(features: Matrix) -> Array:
+    """An orthonormal basis of the weights that matter, along which the features are orthogonal.
+
+    Nearly dependent features make the fixed point huge. Along these axes that is only a scale.
+    """
+    row_space = independent(features)[1]
+    triangle = np.linalg.qr(_densified(features @ row_space), mode="r")
+    return np.asarray(row_space @ np.linalg.svd(triangle)[2].T)
+
+
 def _constants_first(features: Matrix, columns: Array) -> Array:
     """A constant that leads the basis stays exactly constant, which gamma near 1 needs."""
     spread = inputs.dense(features.max(axis=0) - features.min(axis=0)).ravel()

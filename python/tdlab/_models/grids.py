@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from tdlab._models.edges import Shape
 from tdlab._models.mdp import MDP
 from tdlab._models.outcomes import Outcomes
+from tdlab._numerics.graphs import hops
 from tdlab._support import checks as check
 from tdlab._support.types import Array
 
@@ -39,7 +40,8 @@ def gridworld(
     """A grid from a map, in which S is a start, # a wall, and . or F a plain cell.
 
     State r * width + c is the cell in row r and column c. The actions are up, right, down and left;
-    a move off the grid or into a wall stays put.
+    a move off the grid or into a wall stays put. A cell that is cut off from the starts and the
+    ends counts as a wall.
 
     Parameters
     ----------
@@ -104,7 +106,11 @@ def gridworld(
         next_state=next_state,
         reward=on_entry[landing].repeat(copies),
     )
-    closed = np.flatnonzero(np.isin(letters, [*ends, WALL]))
+    is_end = np.isin(letters, ends)
+    moves = outcomes.matrix(outcomes.probability, letters.size)
+    links = sum((moves[action::4] for action in range(1, 4)), moves[::4])
+    walled_in = np.isinf(hops(links, starts)) & np.isinf(hops(links.T, np.flatnonzero(is_end)))
+    closed = np.flatnonzero(is_end | (letters == WALL) | walled_in)
     return MDP.from_outcomes(
         outcomes.ending_at(closed, 4),
         gamma,

@@ -18,6 +18,8 @@ from tdlab.errors import AccuracyError
 from tdlab.exact import _episodes, _evolution, _rules
 from tdlab.exact._recursion import Recursion, visited
 
+_SETTLED = {False: 50, True: 1e7}  # time constants, for the last iterate and for an average
+
 
 def form_of(problem: Problem, learner: Any, metric: str) -> Form:
     is_root = metrics.base_of(metrics.checked(metric)) in metrics.ROOTS
@@ -66,6 +68,16 @@ class Exact:
     def floor(self) -> float:
         alpha = self._step_sizes(1)[0](0)
         stable = _evolution.is_stable(self.recursion, alpha)
+        if (
+            stable is None
+            and (time := self.recursion.settling_time(alpha)) < 1 / _evolution.SLOWEST
+        ):
+            late = int(
+                min(time * _SETTLED[bool(self.learner.average)], _evolution.FURTHEST_UNAIMED)
+            )
+            return float(
+                self.by_step(late - np.arange(self.recursion.period)[::-1])["error"].mean()
+            )
         if stable is None:
             raise AccuracyError(
                 f"with {self.learner} some error falls by under {_evolution.SLOWEST:g} a step, too "

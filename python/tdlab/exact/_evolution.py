@@ -20,6 +20,7 @@ _TRUSTED = 1e-7  # a solve's, or a readout's, relative error; a tenth of the pro
 _ROUNDING = 1e-12  # of the moments, relative to their limit
 _SMALL_READOUT = 1e-4  # beside its largest value; it then needs only absolute accuracy
 _OVERFLOW = 1e140  # moments past it are as good as infinite: their products still fit
+FURTHEST_UNAIMED = 1e12  # steps, with no limit to measure the gap from
 _LONGEST_LEAP = 7  # times the steps so far, which set the shift that the leap is built for
 _WORK_LIMIT = 1e12  # multiply-adds in single steps: a minute or two
 _STEP_OVERHEAD = 1e6  # Python's, in the same units
@@ -170,6 +171,11 @@ class Leaps:
 
     def follow(self, Z: Array, times: Array) -> tuple[Array, Array]:
         """The times may repeat."""
+        if times[-1] > FURTHEST_UNAIMED and not (self.limit.any() or self.diverges):
+            raise AccuracyError(
+                f"some error here hardly falls, or never does, so rounding would add up over "
+                f"{times[-1]:,} steps; stop at {FURTHEST_UNAIMED:g}"
+            )
         now = NEAR - NEAR % -self.recursion.period
         near, Z = self._step(Z, np.append(times[times <= now], now))
         found = [near[:-1]]

@@ -17,6 +17,7 @@ from tdlab._support.inputs import dense
 from tdlab._support.types import Array
 from tdlab.exact._rules import Rule
 
+_FROZEN = 1e-14  # beside the fastest rate: a slower one is rounding
 _LEAST_NOISE = 1e-8  # beside the values; a TD error below it is rounding
 
 
@@ -107,6 +108,12 @@ class Recursion:
     def slowest(self, alpha: Array) -> float:
         """The least share by which the mean weights, or the chain, settle in a step."""
         return min(float(np.abs(np.linalg.eigvals(self.drift(alpha)).real).min()), self.mixing_rate)
+
+    def settling_time(self, alpha: Array) -> float:
+        """The longest time constant, the weights that only transient states move aside."""
+        rates = np.abs(np.linalg.eigvals(self.drift(alpha)).real)
+        frozen = (rates < _FROZEN * rates.max()) & (not self.mass.all())
+        return float(1 / rates[~frozen].min(initial=self.mixing_rate))
 
     @property
     def start(self) -> Array:

@@ -9,7 +9,7 @@ from tdlab._support.inputs import dense
 from tdlab._support.types import Array
 from tdlab.errors import AccuracyError
 
-LARGEST_EXCESS = 0.3  # up to it, the floor was within 25% of simulation: see docs/theory.md
+LARGEST_EXCESS = 0.3  # up to it, the floor was within 25% of simulation
 
 
 def _relaxation_time(problem: Problem) -> float:

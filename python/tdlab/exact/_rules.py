@@ -6,7 +6,7 @@ import numpy as np
 
 from tdlab._evaluation.assumptions import require
 from tdlab._evaluation.problem import Problem
-from tdlab._evaluation.span import independent
+from tdlab._evaluation.span import principal_axes
 from tdlab._learners.prediction import GTD2, TD, TDC, DifferentialTD
 from tdlab._models.outcomes import Outcomes
 from tdlab._support import checks as check
@@ -56,7 +56,7 @@ def _row_space(problem: Problem, states: Array) -> Array:
     """Only the weights' part in this span ever moves."""
     if problem.features is None:
         return np.eye(problem.n_features)[:, states]
-    return independent(problem.features[states])[1]
+    return principal_axes(problem.features[states])
 
 
 def _differential(
@@ -66,7 +66,7 @@ def _differential(
     features = dense(problem.basis.values(np.eye(problem.n_features))).T
     left = states[outcomes.row]
     pushed = np.column_stack([features, np.full(len(features), eta)])
-    span = independent(pushed[states])[1]
+    span = principal_axes(pushed[states])
     pushes = outcomes.ratio[:, None] * pushed[left] @ span
     slopes = np.column_stack([features[outcomes.next_state] - features[left], -np.ones(len(left))])
     errors = outcomes.reward + slopes[:, :-1] @ initial

@@ -124,7 +124,7 @@ def _expected_curve(single: Result, task: Task, metric: str) -> Overlay:
             steps,
             values[times.searchsorted(steps)],
         )
-    raise type(refusals[-1])("; and ".join(map(str, refusals)))
+    raise type(refusals[-1])("; and ".join(dict.fromkeys(map(str, refusals))))
 
 
 class Theory:

@@ -97,8 +97,7 @@ def covariance(
 
     def find(setting: Any) -> Array:
         system = task.system(setting, 1)
-        A = system.rule.td_matrix
-        return np.linalg.solve(A, np.linalg.solve(A, system.long_run_noise()).T)
+        return system.rule.solved(system.long_run_noise())
 
     return _matrices(task, learner, "covariance", find)
 
@@ -222,16 +221,21 @@ def error_floor(
     task = _task(problem, behavior, start, sampling)
 
     def floor(setting: Any) -> dict[str, float]:
-        constant = all(isinstance(getattr(setting, x, 0.0), float) for x in ("alpha", "beta"))
+        system = task.system(setting, 1)
+        sizes = [getattr(setting, "alpha", None), getattr(setting, "beta", 1.0)]
         require(
-            constant and getattr(setting, "alpha", 0),
-            "a constant step size above 0",
+            all(isinstance(x, float) and x for x in sizes),
+            "constant step sizes above 0",
             f"got {setting}",
         )
+        if system.diverges():
+            return {metric: np.inf}
         task.initial = task.fixed_point(setting)
-        curve = _trusted(
-            _curve.curve(task, setting, name, np.array([check.LARGEST_COUNT])), setting
-        )
+        curve = _curve.curve(task, setting, name, np.array([check.LARGEST_COUNT]))
+        for reason in (reason for reason, when in curve.doubts.items() if when.any()):
+            raise AccuracyError(
+                f"{setting} is outside the range of predictions: {reason}; simulate it"
+            )
         if isinstance(task, PairTask):
             require(not setting.average, "Q-learning's last iterate", "this one is averaged")
             task.require_apart(setting, curve.covariance)

@@ -17,9 +17,9 @@ from tdlab.predict._walk import dots
 # The limits of the range. benchmarks/prediction_range.py measures what they let through.
 _FASTEST = 0.15  # alpha |A| tau, where the noise is correlated for tau steps
 _NOISIEST = 0.05  # the step's size, times how much the weights' noise inflates the TD errors
-_RIPPLE = 0.5  # of the error
+RIPPLE = 0.25  # of the error
 _DOUBT = 0.15  # the share of the error that the first steps may leave unknown
-_DEEPEST = 1e-10  # of the first error: below it, nothing is promised
+DEEPEST = 1e-10  # of the first error: below it, nothing is promised
 _FORGOTTEN = 15  # times tau: by then the start no longer shapes the noise
 _SAFE_DEVIATIONS = 4  # between the weights and the edge of a projection's ball
 _FINE = 16  # times in each octave at which the mean is known
@@ -113,17 +113,23 @@ class _Prediction:
         return _Spread(*(_between(self.times, self.grid[1:], x) for x in figures.T)), covariance
 
     def _ripple(self) -> Array:
-        """The last iterate also moves to and fro with the state, which Gamma leaves out."""
+        """The part of the error that comes and goes with the state, which Gamma leaves out."""
+        if not self.system.is_online:
+            return np.zeros(len(self.times))
+        rule = self.rule
         scale, decay = self.system.step_sizes[0]
         alphas = scale * (decay.offset + self.times) ** -decay.power
-        shows = ~self.early & (self.times < self.average_from) & self.system.is_online
-        return np.asarray(
-            shows * alphas**2 * (shows.any() and self.score.variance(self.rule.ripple))
-        )
+        size = self.score.variance(rule.ripple)
+        counts = np.maximum(self.times - self.average_from, 0)
+        ripple = np.fmin(alphas**2 * size, self.score.variance(rule.solved_ripple) / counts**2)
+        # In the first steps it matters only where the noise cancels over a cycle.
+        noise = self.system.find_probes().noise_at_rest[: rule.rank, : rule.rank]
+        cancels = size > _FORGOTTEN * self.tau * self.score.variance(noise)
+        return np.asarray(ripple * (self.times > 0) * (cancels | ~self.early))
 
     def _doubts(self, squares: Array, spread: _Spread) -> dict[str, Array]:
         points = self.means.points
-        counts = np.abs(squares) >= _DEEPEST * abs(squares[0])
+        counts = np.abs(squares) >= DEEPEST * abs(squares[0])
         feedback = np.log1p(spread.energy / dots(points @ self.rule.energy, points))
         neglected = np.where(spread.energy > 0, feedback, 0) * (self.speed + self.reach / 4)
         doubts = {
@@ -132,7 +138,7 @@ class _Prediction:
                 counts & ~(neglected <= _NOISIEST)
             ),
             "the weights follow the chain's cycles": counts
-            & (self._ripple() > _RIPPLE * np.abs(squares)),
+            & (self._ripple() > RIPPLE * np.abs(squares)),
         }
         if radius := getattr(self.setting, "radius", None):
             lengths = np.linalg.norm(self.score.weights(points[:, : self.rule.rank]), axis=1)
@@ -147,6 +153,7 @@ class _Prediction:
         spread, covariance = self._spread()
         bias = score.squares(self.means.estimates)
         share = np.nan_to_num(np.abs(spread.variance / (bias + spread.variance)))
+        share = np.fmax(share, self.early * (1 - np.abs(bias[0] / bias)))  # a rise is noise's too
         gains = np.ones(len(times))
         unsure = np.zeros(len(times))
         if (self.early & (share > _DOUBT / 5))[places].any():

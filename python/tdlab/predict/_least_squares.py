@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from tdlab._support.types import Array
-from tdlab.predict._curve import Curve
+from tdlab.predict._curve import DEEPEST, RIPPLE, Curve
 from tdlab.predict._rules import Rule
 from tdlab.predict._score import Score
 from tdlab.predict._task import Task
@@ -33,7 +33,7 @@ def curve(task: Task, setting: Any, metric: str, times: Array) -> Curve:
     one = np.eye(rule.rank)
     inverse = np.linalg.inv(rule.matrix)
 
-    limit = inverse @ rule.noise(rule.origin) @ inverse.T
+    limit = rule.solved(probes.noise_at_rest)
     means = np.array([mean(rule, setting, start, time) for time in times])
     variance, scatter = np.zeros((2, len(times)))
     covariance = limit
@@ -58,6 +58,8 @@ def curve(task: Task, setting: Any, metric: str, times: Array) -> Curve:
     shaking = np.vdot(felt, np.tensordot(weights, probes.noises, 1))
     lasting = walk.relaxation_time + rule.trace.memory + walk.transient_time(task.first_law)
     needed = _ENOUGH * max(rarity, shaking, lasting)
+    rounding = DEEPEST * abs(score.squares(start[None, :-1])[0])
+    ripple = score.variance(rule.solved_ripple) / times**2.0
     return Curve(
         times=times,
         error=score.expected(bias + variance, scatter),
@@ -65,7 +67,9 @@ def curve(task: Task, setting: Any, metric: str, times: Array) -> Curve:
         mean=score.weights(means),
         covariance=covariance,
         doubts={
+            "the weights follow the chain's cycles": (times > 0)
+            & (ripple > RIPPLE * (bias + variance) + rounding),
             "LSTD's matrix is still too noisy": (times > 0)
-            & ((times < needed) | score.form.time_average)
+            & ((times < needed) | score.form.time_average),
         },
     )

@@ -78,7 +78,7 @@ class PairTask(Task):
         require(
             not tied.size,
             "one optimal action in each state",
-            f"{check.show(tied.tolist())} have more",
+            f"{check.show(np.unique(tied).tolist())} have more",
         )
         self.targets = self.features[self.greedy]
 

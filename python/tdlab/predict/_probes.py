@@ -75,6 +75,10 @@ class Probes:
         """The last is the noise at the fixed point."""
         return self.tabulate(self.rule.noise)
 
+    @property
+    def noise_at_rest(self) -> Array:
+        return np.asarray(self.noises[-1] * self.readout[-1, -1] ** 2)
+
     @cached_property
     def pulls(self) -> Array:
         """For each block, a matrix that acts on the point."""

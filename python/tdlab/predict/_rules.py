@@ -90,6 +90,15 @@ class Rule:
         potential = potential - walk.mass @ potential
         return np.asarray(potential.T @ scaled(walk.mass, potential))
 
+    @cached_property
+    def solved_ripple(self) -> Array:
+        """What both ends of a long run add to T^2 times the covariance of its average."""
+        return 2 * self.solved(self.ripple)
+
+    def solved(self, covariance: Array) -> Array:
+        """A^-1 covariance A^-T."""
+        return np.linalg.solve(self.td_matrix, np.linalg.solve(self.td_matrix, covariance).T)
+
     def noise(self, point: Array) -> Array:
         """Gamma: the long-run covariance of the updates at this point."""
         walk = self.walk

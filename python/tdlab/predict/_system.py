@@ -12,6 +12,7 @@ from tdlab.predict._rules import Rule, norm
 from tdlab.predict._walk import Term, dots, scaled
 from tdlab.schedules import Decay
 
+_ROUNDING = 1e-12  # of the fastest rate
 # Pade's [0/2] approximant of a moving average over unit time. It has the same variance and gain.
 _MOVING_AVERAGE = np.array([[0.0, 1.0], [-12.0, -6.0]])
 
@@ -78,6 +79,11 @@ class System:
         """That of rho delta y."""
         rank = self.rule.rank
         return self.rule.noise(self.rule.origin)[-rank:, -rank:]
+
+    def diverges(self) -> bool:
+        """Whether the mean does, at however small a multiple of its step sizes."""
+        rates = np.linalg.eigvals(self.plain_change(self.mean_steps(0, 1))).real
+        return bool(rates.max() > _ROUNDING * np.abs(rates).max())
 
     def fastest_rate(self) -> float:
         """How far, at most, the weights move toward their limit for each step that noise lasts."""
@@ -179,6 +185,4 @@ class Replayed(System):
         one = np.eye(2)
         operator = np.kron(change, one) + np.kron(one, change) + np.kron(change, change)
         steady = np.linalg.solve(-operator, added.ravel()).reshape(2, 2)
-        probes = self.find_probes()
-        noise = probes.noises[-1] * probes.readout[-1, -1] ** 2
-        return np.kron(np.pad(steady, (1, 0)), noise)
+        return np.kron(np.pad(steady, (1, 0)), self.find_probes().noise_at_rest)

@@ -10,6 +10,7 @@ from tdlab._evaluation.aim import Aim
 from tdlab._evaluation.assumptions import require
 from tdlab._evaluation.forms import Form
 from tdlab._evaluation.problem import Problem, as_problem
+from tdlab._evaluation.span import principal_axes
 from tdlab._learners.base import spec_of
 from tdlab._learners.prediction import (
     GTD2,
@@ -62,7 +63,7 @@ class Task:
             self.span = np.eye(problem.n_features)[:, self.walk.states]
             self.features = np.eye(self.walk.n)
         else:
-            self.span = self.problem.span.row_space
+            self.span = principal_axes(problem.features[self.walk.states])
             self.features = dense(problem.features[self.walk.states] @ self.span)
         require(self.span.size, "some feature that is not 0", "all are, on the states with mass")
         self.targets = self.features
