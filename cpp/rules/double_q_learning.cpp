@@ -33,7 +33,7 @@ struct DoubleQLearning {
       const auto some = [&](u64 first) TDLAB_LAMBDA {
         return t.actions.some(memory, table, t.next_state, first);
       };
-      next = other(t.next_state * t.actions.n +
+      next = other(t.next_state * t.actions.count() +
                    choose(t.actions, some, t.next_state, false, word, values));
     } else {
       next = at_greedy(t.actions, own, other, t.next_state, word);

@@ -13,28 +13,33 @@ inline bool has_few_actions(const Setup& setup) {
          available + 1 == u64(1) << choices.n_actions;
 }
 
-// kShort: `has_few_actions` holds, so that one vector takes a state's values.
-template <bool kShort>
+// Unless it is `any`, `has_few_actions` holds, and one vector takes a state's values. Those of a
+// grid world fill it.
+enum class Width { any, few, full };
+
+template <Width kWidth>
 class Actions {
  public:
-  u64 n;
+  static constexpr bool kShort = kWidth != Width::any;
 
   Actions() = default;
   TDLAB_INLINE explicit Actions(const Choices& choices)
-      : n(choices.n_actions),
+      : n_(choices.n_actions),
         limits_(choices.limits),
         stride_(choices.limits_stride),
         only_limits_(load<Few>(limits_)) {}
+
+  TDLAB_INLINE u64 count() const { return kWidth == Width::full ? kFew : n_; }
 
   // Calls visit(row) for each available action.
   TDLAB_INLINE void each(u64 state, auto visit) const {
     if constexpr (kShort) {
       repeat(kTimes<kFew>, [&](u64 a) TDLAB_LAMBDA {
-        if (a == 0 || a < n) visit(state * n + a);
+        if (a == 0 || a < count()) visit(state * count() + a);
       });
     } else {
-      for (u64 a = 0; a < n; ++a) {
-        if (limits_[state * stride_ + a] > 0) visit(state * n + a);
+      for (u64 a = 0; a < count(); ++a) {
+        if (limits_[state * stride_ + a] > 0) visit(state * count() + a);
       }
     }
   }
@@ -43,8 +48,10 @@ class Actions {
   TDLAB_INLINE Real best(const auto& memory, u64 state) const {
     if constexpr (kSame<Real, double>) {
       const auto values = [&](u64 first) TDLAB_LAMBDA { return some(memory, w, state, first); };
+      if (kWidth == Width::full) return greatest(values(0));
       Few top = capped(values(0), state, 0);
-      for (u64 a = kFew; !kShort && a < n; a += kFew) top = max(top, capped(values(a), state, a));
+      for (u64 a = kFew; !kShort && a < count(); a += kFew)
+        top = max(top, capped(values(a), state, a));
       return greatest(top);
     } else {
       Real top = -kInfinity;
@@ -56,10 +63,11 @@ class Actions {
   // The values of kFew actions. Those past the last may be anything.
   TDLAB_INLINE Few some(const auto& memory, auto vector, u64 state, u64 first) const {
     if constexpr (requires { memory.neighbouring_dots(vector, memory.row(0), 0); }) {
-      return memory.neighbouring_dots(vector, memory.row(state * n), first);
+      return memory.neighbouring_dots(vector, memory.row(state * count()), first);
     } else {
       return few([&](int k) TDLAB_LAMBDA {
-        return first + k < n ? memory.dot(vector, memory.row(state * n + first + k)) : 0;
+        return first + k < count() ? memory.dot(vector, memory.row(state * count() + first + k))
+                                   : 0;
       });
     }
   }
@@ -74,29 +82,30 @@ class Actions {
   }
 
  private:
+  u64 n_;
   const double* limits_;
   u64 stride_;
   Few only_limits_;
 };
 
-template <class Row, bool kShort>
+template <class Row, Width kWidth>
 struct ControlTransition : Transition<Row> {
-  Actions<kShort> actions;
+  Actions<kWidth> actions;
 };
 
-template <bool kPlain, bool kShort>
+template <bool kPlain, Width kWidth>
 class ControlOutcomes {
  public:
   const Model model;
-  const Actions<kShort> actions;
+  const Actions<kWidth> actions;
 
   TDLAB_INLINE explicit ControlOutcomes(const Setup& setup)
       : model(setup.model), actions(setup.choices), outcomes_(setup) {}
 
   TDLAB_INLINE auto at(const auto& memory, u64 id, u64 row, u64 next, double reward) const {
-    auto transition = outcomes_.at(memory, id, row, next * actions.n, reward);
+    auto transition = outcomes_.at(memory, id, row, next * actions.count(), reward);
     transition.next_state = next;
-    return ControlTransition<decltype(transition.x), kShort>{transition, actions};
+    return ControlTransition<decltype(transition.x), kWidth>{transition, actions};
   }
   TDLAB_INLINE auto at(const auto& memory, u64 id) const {
     const Slot* slots = model.moves.slots;

@@ -26,9 +26,9 @@ struct Acting : Rule {
 
 // What a loop may assume.
 struct Simple {
-  bool steps = false;    // no schedule, tape or independent draws
-  bool actions = false;  // `has_few_actions`, and the table's rows are alike
-  bool model = false;    // it is plain
+  bool steps = false;          // no schedule, tape or independent draws
+  Width actions = Width::any;  // unless any, the table's rows are alike too
+  bool model = false;          // it is plain
 };
 
 // What the agents of one call share.
@@ -45,7 +45,8 @@ class Agent {
   using World = TDLAB_TARGET::World<kSimple>;
   static constexpr bool kChoosesAhead = requires { Rule::kChoosesAhead; };
   static constexpr bool kBusy = !kSimple.steps;
-  static constexpr bool kLooksUp = Rule::kIsGreedy && kSimple.steps && kSimple.actions;
+  static constexpr bool kFewActions = kSimple.actions != Width::any;
+  static constexpr bool kLooksUp = Rule::kIsGreedy && kSimple.steps && kFewActions;
 
  public:
   TDLAB_INLINE void load(const World& world, const Cursor& cursor, Picks& picks) {
@@ -57,7 +58,8 @@ class Agent {
     state_ = at.state;
     planned_ = at.planned;
     rewards_ = at.rewards;
-    choices_ = splitmix(at.key, u64(Purpose::actions)) + (at.time + 1) * kSplitmixStep;
+    choices_ = {splitmix(at.key, u64(Purpose::actions))};
+    first_time_ = at.time;
     next_event_ = next_event(world);
   }
 
@@ -72,8 +74,8 @@ class Agent {
   // Before every Picks::kSteps steps, of which n are left.
   TDLAB_INLINE void prepare(const World& world, i64 t, i64 n) {
     if constexpr (kLooksUp) {
-      picks_->prepare(choices_ + t * kSplitmixStep, lesser(n, Picks::kSteps) - !kChoosesAhead,
-                      world.actions.n, learner_.rule.exploration);
+      picks_->prepare(choices_, first_time_ + t, lesser(n, Picks::kSteps) - !kChoosesAhead,
+                      world.actions.count(), learner_.rule.exploration);
     }
   }
 
@@ -82,18 +84,11 @@ class Agent {
     if (kBusy && world.setup.taped) learner_.write_to_tape(world.setup, *cursor_, t);
     if constexpr (Rule::kIsGreedy) {
       const u64 action = kChoosesAhead && planned_ ? planned_ - 1 : choose(world, state_, t, 0);
-      row_ = state_ * world.actions.n + action;
+      row_ = state_ * world.actions.count() + action;
     }
     const Move taken = draw_from(world, Rule::kIsGreedy ? row_ : state_, t, words_[t]);
     id_ = taken.id;
     state_ = taken.next;
-    if constexpr (Rule::kIsGreedy && Rule::kNeeds.batched && kSimple.actions) {
-      // A batch drives the table out of the cache, and leaves time to fetch the next slot.
-      const Alias& moves = world.model.moves;
-      world.actions.each(state_, [&](u64 row) TDLAB_LAMBDA {
-        __builtin_prefetch(moves.slots + column_of<true>(moves, row, words_[t + 1]) / 4);
-      });
-    }
   }
 
   // Returns whether it has episodes left to do.
@@ -124,7 +119,7 @@ class Agent {
  private:
   TDLAB_INLINE Move draw_from(const World& world, u64 row, i64 t, u32 word) const {
     const Alias& moves = world.model.moves;
-    if (!kSimple.actions && moves.rows) return move<false>(moves, row, word, *cursor_, t);
+    if (!kFewActions && moves.rows) return move<false>(moves, row, word, *cursor_, t);
     return move<true, kAlone>(moves, row, word, *cursor_, t);
   }
 
@@ -158,13 +153,12 @@ class Agent {
   // During step t, the action of step t + ahead.
   TDLAB_INLINE u64 choose(const World& world, u64 state, i64 t, int ahead) const {
     if constexpr (kLooksUp) {
-      if (const auto* actions = (*picks_)[u64(t) % Picks::kSteps + ahead];
-          __builtin_expect(!!actions, true)) {
+      if (const u64 i = u64(t) % Picks::kSteps + ahead; __builtin_expect(picks_->knows(i), true)) {
         const Few own = world.actions.capped(values(world, state, 0), state, 0);
-        return actions[lanes_equal(own, everywhere_max(own))];
+        return picks_->action(i, lanes_equal(own, everywhere_max(own)));
       }
     }
-    return choose_by(world, state, t, mixed(choices_ + (t + ahead) * kSplitmixStep));
+    return choose_by(world, state, t, choices_.at(first_time_ + t + ahead));
   }
 
   // The row of the next action, chosen before the update. Where the episode ends it is not taken.
@@ -174,7 +168,7 @@ class Agent {
     if constexpr (Rule::kIsGreedy) {
       const u64 action = going ? choose(world, state_, t, 1) : choose_by(world, state_, t, spare());
       planned_ = going ? action + 1 : 0;
-      return state_ * world.actions.n + action;
+      return state_ * world.actions.count() + action;
     } else {
       const u32 word = going ? words_[t + 1] : u32(spare());
       return row_of(world.model, draw_from(world, state_, t + 1, word).id);
@@ -213,7 +207,8 @@ class Agent {
   double rewards_;
   Learner learner_;
   const Cursor* cursor_;
-  u64 choices_;  // the counter behind the stretch's first choice
+  ChoiceWords choices_;
+  i64 first_time_;  // of the stretch
   Picks* picks_;
 };
 
@@ -224,8 +219,8 @@ template <class Learner, Simple kSimple>
                                                  int count, i64 n) {
   using Agent = TDLAB_TARGET::Agent<Learner, kSimple, false>;
   const World<kSimple> world(setup);
-  Picks picks[kLanes];
-  Agent agents[kLanes];
+  Picks picks[kMaxGroup];
+  Agent agents[kMaxGroup];
   Agent* end = agents + count;
   const auto each = [&](auto use) TDLAB_LAMBDA {
     Agent* agent = end;
@@ -269,12 +264,10 @@ int act(const Setup& setup, const Cursor* cursors, int count, i64 n) {
   if constexpr (Rule::kNeeds.batched) {  // its ring needs the cache to itself
     for (int r = 0; r < count; ++r) act_alone<Learner, kSimple>(setup, cursors[r], n);
   } else {
-    if constexpr (kSimple.actions && Rule::kIsGreedy) {
+    if constexpr (kSimple.actions != Width::any && Rule::kIsGreedy) {
       if (count == 1) return act_alone<Learner, kSimple>(setup, *cursors, n);
     }
-    for (int first = 0; first < count; first += kLanes) {
-      act_together<Learner, kSimple>(setup, cursors + first, int(lesser(count - first, kLanes)), n);
-    }
+    act_together<Learner, kSimple>(setup, cursors, count, n);
   }
   return 0;
 }

@@ -7,6 +7,19 @@
 
 namespace tdlab::TDLAB_TARGET {
 
+// Each step's word. The leading 16 bits of both its halves, which nearly always decide, come from a
+// draw that two steps share.
+struct ChoiceWords {
+  u64 key;
+
+  TDLAB_INLINE u64 counter(u64 time) const { return key + time / 2 * kSplitmixStep; }
+  TDLAB_INLINE u64 at(u64 time) const {
+    constexpr u64 kLeading = 0xFFFF0000FFFF0000;
+    const u64 leads = u32(mixed(counter(time)) >> time % 2 * 32);
+    return ((leads << 32 | leads << 16) & kLeading) | (splitmix(~key, time) & ~kLeading);
+  }
+};
+
 // The place of the k-th set bit.
 TDLAB_INLINE constexpr u64 nth_bit(u64 bits, u64 k) {
 #if defined(__BMI2__)
@@ -17,16 +30,16 @@ TDLAB_INLINE constexpr u64 nth_bit(u64 bits, u64 k) {
 }
 
 // values(first) gives kFew actions' values. `space` has room for them all, in whole vectors.
-template <bool kShort>
-TDLAB_INLINE u64 choose(const Actions<kShort>& actions, auto values, u64 state, bool explores,
+template <Width kWidth>
+TDLAB_INLINE u64 choose(const Actions<kWidth>& actions, auto values, u64 state, bool explores,
                         u64 word, double* space) {
-  const u64 n = actions.n;
+  const u64 n = actions.count();
   const u64 any = -u64(explores);
   const auto candidates = [&](Few own, Few top, u64 first) TDLAB_LAMBDA {
     return (lanes_equal(own, top) | any) & lanes_positive(actions.limits(state, first));
   };
   const Few head = actions.capped(values(0), state, 0);
-  if (kShort || n <= kFew) {
+  if (kWidth != Width::any || n <= kFew) {
     const u64 bits = candidates(head, everywhere_max(head), 0);
     return nth_bit(bits, uniform_below(__builtin_popcountll(bits), word));
   }
@@ -80,30 +93,36 @@ class Picks {
   static constexpr int kShares = 12, kSets = 1 << kFew;
 
  public:
-  static constexpr i64 kSteps = 32;  // that are prepared at once
+  static constexpr i64 kSteps = 64;  // that are prepared at once
 
-  // For the words from mixed(counter) on: n of them, and one more for a rule that chooses ahead.
-  TDLAB_INLINE void prepare(u64 counter, i64 n, u64 n_actions, double epsilon) {
-    typedef i64 Signed __attribute__((vector_size(sizeof(Words))));
-    const i64 limit = i64(epsilon * 0x1p32);
-    const i64 table = reinterpret_cast<i64>(kTable.actions[n_actions - 1]);
+  // For n steps from this time on, and one more for a rule that chooses ahead.
+  TDLAB_INLINE void prepare(const ChoiceWords& words, i64 time, i64 n, u64 n_actions,
+                            double epsilon) {
+    typedef int Halves __attribute__((vector_size(sizeof(Words))));
+    typedef u32 Leads __attribute__((vector_size(sizeof(Words))));
+    const int limit = int(epsilon * 0x1p16);
+    const int table = int(n_actions - 1) * 2 * kShares;
     Words z;
-    for (int i = 0; i < kNative; ++i) z[i] = counter + i * kSplitmixStep;
-    for (i64 i = 0; i <= n; i += kNative, z += kNative * kSplitmixStep) {
-      const Words word = mixed(z);
-      const Signed high = Signed(word >> 32);
-      const Signed share = Signed(low_product(word, Words{} + kShares) >> 32);
-      const Signed needs_more_bits = (high == limit) | (Signed(word << 32) == 0);
-      store(rows_ + i, (table + (share + ((high < limit) & kShares)) * kSets) & ~needs_more_bits);
+    for (int i = 0; i < kNative; ++i) z[i] = words.counter(time) + i * kSplitmixStep;
+    for (i64 i = 0; i <= n + 1; i += 2 * kNative, z += kNative * kSplitmixStep) {
+      const Leads leads = Leads(mixed(z));
+      const Halves high = Halves(leads >> 16), low = Halves(leads & 0xFFFF) * kShares;
+      const Halves on_an_edge = (high == limit) | (((low + kShares) & 0xFFFF) <= kShares);
+      const Halves row = table + (low >> 16) + ((high < limit) & kShares);
+      store(rows_ + i, row * kSets | on_an_edge);
     }
+    if (time % 2) __builtin_memmove(rows_, rows_ + 1, (kSteps + 1) * sizeof(int));
   }
 
-  // Step i's action for each set of greedy ones. Null where only `choose` can tell.
-  TDLAB_INLINE const unsigned char* operator[](i64 i) const { return rows_[i]; }
+  // Whether step i's leading bits decide. If not, only `choose` can tell.
+  TDLAB_INLINE bool knows(u64 i) const { return rows_[i] >= 0; }
+  TDLAB_INLINE u64 action(u64 i, u64 greedy) const {
+    return kTable.actions[u32(rows_[i]) + greedy];
+  }
 
  private:
   struct Table {
-    unsigned char actions[kFew][2 * kShares][kSets];
+    unsigned char actions[kFew * 2 * kShares * kSets];
   };
   static constexpr Table kTable = [] {
     Table table{};
@@ -112,14 +131,15 @@ class Picks {
         for (int greedy = 0; greedy < kSets; ++greedy) {
           const u64 bits = (row < kShares ? greedy : -1) & ((1 << n) - 1);
           const u64 k = row % kShares * __builtin_popcountll(bits) / kShares;
-          table.actions[n - 1][row][greedy] = bits ? nth_bit(bits, k) : 0;
+          table.actions[((n - 1) * 2 * kShares + row) * kSets + greedy] =
+              bits ? nth_bit(bits, k) : 0;
         }
       }
     }
     return table;
   }();
 
-  const unsigned char* rows_[kSteps + kNative];
+  int rows_[kSteps + 2 * kNative];
 };
 
 }  // namespace tdlab::TDLAB_TARGET

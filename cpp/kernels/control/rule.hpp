@@ -53,13 +53,15 @@ Kernel acting_on(const Setup& setup) {
   if constexpr (kTuned && kSame<Row, UnitRow> && !kKept.sum && tuning != Tuning::none) {
     const Model& model = setup.model;
     if (!setup.taped && !is_scheduled(setup) && model.source != Source::independent) {
-      constexpr Simple many{.steps = true}, few{.steps = true, .actions = true};
-      constexpr Simple plain{.steps = true, .actions = true, .model = true};
+      constexpr Simple many{.steps = true}, few{.steps = true, .actions = Width::few};
+      constexpr Simple full{.steps = true, .actions = Width::full};
+      constexpr Simple plain{.steps = true, .actions = Width::full, .model = true};
       if constexpr (!Rule::kNeeds.batched) kernel.advance = act<Learner, many>;
       if (has_few_actions(setup) && !model.moves.rows) {
         kernel.advance = act<Learner, few>;
         if constexpr (tuning == Tuning::hot) {
-          if (model.plain) kernel.advance = act<Learner, plain>;
+          if (setup.choices.n_actions == kFew)
+            kernel.advance = model.plain ? act<Learner, plain> : act<Learner, full>;
         }
       }
     }
