@@ -15,13 +15,14 @@ set(tuning -mtune-ctrl=^inter_unit_moves_to_vec,^inter_unit_moves_from_vec
 list(JOIN tuning " " tuning_text)
 check_cxx_compiler_flag("${tuning_text}" TDLAB_CAN_TUNE)
 if(TDLAB_CAN_TUNE)
-  list(APPEND flags_avx512 ${tuning})
+  # Nor may it park them in the mask registers.
+  list(APPEND flags_avx512 ${tuning} -ffixed-k0 -ffixed-k3 -ffixed-k4 -ffixed-k5 -ffixed-k6 -ffixed-k7)
   list(APPEND flags_avx2 ${tuning})
 endif()
 
-# Passes that take a sixth of the build's time, and gain the kernels nothing.
+# Passes that cost build time, and gain the kernels nothing.
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
-  set(quicker_build -fno-tree-vrp -fno-tree-pre -fno-gcse -fno-schedule-insns2 -fno-thread-jumps)
+  set(quicker_build -fno-tree-vrp -fno-gcse -fno-schedule-insns2)
 endif()
 
 # Each file in rules/ defines kernel_<its name>.
