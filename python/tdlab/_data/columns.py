@@ -16,7 +16,10 @@ _FLAGS = ("terminated", "truncated", "last")
 
 
 def numbers(name: str, values: object, n: int, low: float = -np.inf, high: float = np.inf) -> Array:
-    array = check.floats(name, values)
+    return _checked(name, check.floats(name, values), n, low, high)
+
+
+def _checked(name: str, array: Array, n: int, low: float = -np.inf, high: float = np.inf) -> Array:
     if array.shape not in ((), (n,)):
         raise ValueError(f"{name} has shape {array.shape}; pass {n} entries, one per transition")
     outside = (array < low) | (array > high)
@@ -58,9 +61,13 @@ def _discount(column: object, gamma: float | None, n: int) -> Array:
 
 
 def read(
-    columns: dict[str, Any], gamma: float | None, states: Sequence[Hashable] | None
+    columns: dict[str, Any],
+    gamma: float | None,
+    states: Sequence[Hashable] | None,
+    *,
+    copy: bool = True,
 ) -> dict[str, Any]:
-    """A Transitions' attributes."""
+    """A Transitions' attributes. Without `copy` they may be the columns themselves."""
     if missing := [name for name in REQUIRED if name not in columns]:
         raise TypeError(f"{missing[0]} is missing; pass state, reward and next_state")
     if "probability" in columns:
@@ -85,13 +92,14 @@ def read(
         if not (behavior > 0).all():
             raise ValueError(f"{name} needs a behavior_probability above 0 in each row; add it")
         ratio = numbers(name, columns[name], n, 0, 1) / behavior
-    numbered = numbering.number(state, columns["next_state"], terminated, states)
+    numbered = numbering.number(state, columns["next_state"], terminated, states, copy=copy)
+    reward = _checked("reward", check.floats("reward", columns["reward"], copy=copy), n)
     found = {
         "state": numbered.state,
         "next_state": numbered.next_state,
         "states": numbered.states,
         "_n_states": numbered.n_states,
-        "reward": np.ascontiguousarray(numbers("reward", columns["reward"], n)),
+        "reward": np.ascontiguousarray(reward),
         "discount": np.where(terminated, 0.0, discount) if terminated.any() else discount,
         "ratio": numbers("ratio", ratio, n, 0),
         "behavior_probability": behavior,

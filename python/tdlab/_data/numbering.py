@@ -38,12 +38,25 @@ def _listed(states: Any) -> tuple[Hashable, ...]:
     raise TypeError(f"states={check.show(states)}; pass a list with one label for each state")
 
 
-def coded(name: str, values: Any) -> tuple[Array, list[Any]]:
+def factorized(values: Any) -> tuple[Array, Any]:
     """Each entry's place among the distinct ones, or -1 where it is missing."""
     import pandas as pd
 
+    if str(values.dtype) != "category":
+        return pd.factorize(values)
+    given = pd.Categorical(values)  # its narrow codes spare a pass through a hash table
+    used = np.zeros(len(given.categories) + 1, bool)
+    used[given.codes] = True
+    if used[:-1].all():
+        return given.codes, given.categories
+    places = np.append(used[:-1].cumsum() - 1, -1).astype(given.codes.dtype)
+    return places[given.codes], given.categories[used[:-1]]
+
+
+def coded(name: str, values: Any) -> tuple[Array, list[Any]]:
+    """`factorized`, with the distinct entries as plain labels."""
     try:
-        codes, found = pd.factorize(values)
+        codes, found = factorized(values)
     except TypeError:
         raise ValueError(
             f"{name} holds lists or arrays; make each a number, text or a tuple"
@@ -52,7 +65,7 @@ def coded(name: str, values: Any) -> tuple[Array, list[Any]]:
     return codes, [int(x) if isinstance(x, float) and x.is_integer() else x for x in seen]
 
 
-def _as_numbers(state: Any, next_state: Any, terminated: Array) -> Numbered | None:
+def _as_numbers(state: Any, next_state: Any, terminated: Array, copy: bool) -> Numbered | None:
     """The quick way, for columns that are rows of a table already."""
     if not len(state) or state.dtype.kind not in "iuf" or next_state.dtype.kind not in "iuf":
         return None
@@ -62,7 +75,7 @@ def _as_numbers(state: Any, next_state: Any, terminated: Array) -> Numbered | No
     limit = max(_ALWAYS_NUMBERS, 2 * len(state) / _LEAST_USED)
     if not all(x.min() >= 0 and x.max() < limit for x in both):
         return None
-    first, second = (x.astype(np.int64) for x in both)
+    first, second = (x.astype(np.int64, order="C", copy=copy) for x in both)
     if any(
         x.dtype.kind == "f" and (x != y).any() for x, y in ((state, first), (next_state, second))
     ):
@@ -77,7 +90,12 @@ def _as_numbers(state: Any, next_state: Any, terminated: Array) -> Numbered | No
 
 
 def number(
-    state: object, next_state: object, terminated: Array, states: Sequence[Hashable] | None
+    state: object,
+    next_state: object,
+    terminated: Array,
+    states: Sequence[Hashable] | None,
+    *,
+    copy: bool = True,
 ) -> Numbered:
     """After a termination the next state is never read, so it may be missing, NA or -1."""
     columns = column("state", state), column("next_state", next_state)
@@ -85,7 +103,7 @@ def number(
         raise ValueError(
             f"next_state has {len(columns[1])} entries and state {len(columns[0])}; make them equal"
         )
-    if states is None and (quick := _as_numbers(*columns, terminated)):
+    if states is None and (quick := _as_numbers(*columns, terminated, copy)):
         return quick
     (first, left), (second, entered) = map(coded, ("state", "next_state"), columns)
     given = None if states is None else _listed(states)
@@ -111,6 +129,8 @@ def number(
         problem = "repeats a label" if len(place) < len(labels) else f"lacks {unknown[0]!r}"
         raise ValueError(f"states={check.show(states)} {problem}; list each state of the log once")
     first = np.array([place[x] for x in left], np.int64)[first]
-    second = np.where(second < 0, first, np.array([*(place[x] for x in entered), 0])[second])
+    missing = second < 0
+    second = np.array([*(place[x] for x in entered), 0])[second]
+    second[missing] = first[missing]
     named = None if labels == tuple(range(len(labels))) else labels
     return Numbered(first, second, named, len(labels))

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from tdlab._data import headers, tables
+from tdlab._data import headers, numbering, tables
 from tdlab._data.headers import Columns
 
 _FLAG_ROLES = ("terminated", "done", "truncated", "last")
@@ -62,7 +62,7 @@ def labels(columns: Sequence[pd.Series], *, listed: bool = False) -> list[Any]:
             )
     if all(column.dtype.kind in "iuf" and is_whole(column) for column in columns):
         return [column.to_numpy() for column in columns]
-    coded = [pd.factorize(column) for column in columns]
+    coded = [numbering.factorized(column) for column in columns]
     texts = [
         [unicodedata.normalize("NFC", str(cell).strip()) for cell in cells.tolist()]
         if cells.dtype.kind != "f"
@@ -84,11 +84,11 @@ def labels(columns: Sequence[pd.Series], *, listed: bool = False) -> list[Any]:
                 "alike, or if they are two, pass a DataFrame or a log's states="
             )
     categories = pd.Index(list(dict.fromkeys(names.values())), dtype=object)
+    places = [categories.get_indexer([*map(names.get, own), None]) for own in texts]
+    narrow = np.min_scalar_type(-len(categories) - 1)
     return [
-        pd.Categorical.from_codes(
-            categories.get_indexer([*map(names.get, own), None])[codes], categories
-        )
-        for (codes, _), own in zip(coded, texts, strict=True)
+        pd.Categorical.from_codes(own.astype(narrow)[codes], categories, validate=False)
+        for (codes, _), own in zip(coded, places, strict=True)
     ]
 
 

@@ -141,7 +141,7 @@ class Transitions(Immutable):
                 table, named, log_columns.REQUIRED, from_file=True, listed=states is not None
             )
             log = cls.__new__(cls)
-            log._set(**log_columns.read(found, gamma, states))
+            log._set(**log_columns.read(found, gamma, states, copy=False))
         return log
 
     @classmethod

@@ -128,14 +128,14 @@ def _fault(values: object) -> str:
     return "holds no numbers"
 
 
-def floats(name: str, values: object, *, barring: bool = False) -> Array:
+def floats(name: str, values: object, *, barring: bool = False, copy: bool = True) -> Array:
     """A new, finite, C-ordered float64 array. With `barring`, -inf passes: it bars an action."""
     try:
         given = np.asarray(values)
         if given.dtype.kind not in "biufO" or np.ma.is_masked(values):
             raise TypeError
         memory(name, 8 * given.size, "pass a smaller or a sparse array")
-        array = np.array(given, dtype=np.float64, order="C")
+        array = np.array(given, dtype=np.float64, order="C", copy=copy or None)
     except TooLargeError:
         raise
     except (TypeError, ValueError, OverflowError):
