@@ -13,7 +13,7 @@ import prediction_range
 import tdlab as td
 from helpers import assert_within_standard_errors, data, random_chain
 from tdlab import predict
-from tdlab.predict import _probes, _sums, _walk
+from tdlab.predict import _flow, _probes, _sums, _walk
 from tdlab.schedules import Polynomial, VisitCount
 
 CASES = data("prediction")["problems"]
@@ -187,6 +187,13 @@ def test_large_problems_take_other_roads_to_the_same_curve(monkeypatch):
     for widest in 0, 3000:
         monkeypatch.setattr(_sums, "WIDEST_FOR_LU", widest)
         assert_allclose(predict.learning_curve(*arguments), usual, rtol=0.01)
+
+
+def test_a_large_filter_is_multiplied_in_parts_to_the_same_curve(monkeypatch):
+    arguments = GARNET, td.ReplayTD(0.05, 100, 4, average=True), TIMES
+    usual = predict.learning_curve(*arguments)
+    monkeypatch.setattr(_flow, "_LARGE", 0)
+    assert_allclose(predict.learning_curve(*arguments), usual, rtol=1e-8)
 
 
 def test_q_learning_within_four_standard_errors():

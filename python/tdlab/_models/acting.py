@@ -148,7 +148,8 @@ class Acting(Sampling):
             )
             return source(self.mdp.table, drawing, wide, time_limit=self.time_limit)
         if self.independent:
-            drawing, law = _core.Drawing.independent, sp.csr_array(self.mass[None])
+            drawing = _core.Drawing.independent
+            law = sp.csr_array(self.mass[None])
         rows = self.mrp.outcomes.row * self.mdp.n_actions + self.mrp.outcomes.action
         return source(self.mrp.table, drawing, law, time_limit=self.time_limit, rows=rows)
 

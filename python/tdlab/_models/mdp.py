@@ -254,7 +254,8 @@ class MDP(Model):
 
     def probabilities(self, name: str, policy: Policy) -> Array:
         shape = self.shape
-        n, n_actions = shape.n_states, shape.n_actions
+        n = shape.n_states
+        n_actions = shape.n_actions
         if isinstance(policy, str):
             check.choice(name, policy, ("uniform",))
             return np.asarray(self.available / self.available.sum(axis=1, keepdims=True))

@@ -30,7 +30,8 @@ def refuse_entry(reward_on: object) -> None:
 
 def read(rewards: Any, shape: Shape, *, has_actions: bool) -> Matrix:
     """A vector with one for each row of the model, or a matrix of those rows by next states."""
-    n, n_actions = shape.n_states, shape.n_actions
+    n = shape.n_states
+    n_actions = shape.n_actions
     if labels.is_frame(rewards) and rewards.shape == (1, n) and not has_actions:
         rewards = rewards.iloc[0]
     if has_actions:

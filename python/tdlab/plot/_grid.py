@@ -21,7 +21,8 @@ _TIED = 1e-9  # of the values' size
 def _figures(source: Result | MDP) -> tuple[MDP, Array, Array]:
     """Each state's value, and each action's share of the greedy choices."""
     if isinstance(source, MDP):
-        mdp, q = source, source.optimal_q_values[None]
+        mdp = source
+        q = source.optimal_q_values[None]
     else:
         result = check.instance("source", source, Result, "a Result of control, or an MDP")
         for field in result.experiment.axes:

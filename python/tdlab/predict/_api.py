@@ -160,6 +160,8 @@ def moments(
     """The expected metric, "error", as "bias" (that of the "mean" weights) plus "variance"."""
     largest = metrics.base_of(metrics.checked(metric)) == "max_error"
     require(not largest, "a sum of squares, or its root", f"metric={metric!r}; error_floor has it")
+    evaluates = not isinstance(as_problem(problem).model, MDP)
+    require(evaluates, "a policy to evaluate", "this is an MDP; Q-learning has only error_floor")
     check.flag("partial", partial)
     task = Task(problem, initial, start, sampling)
 

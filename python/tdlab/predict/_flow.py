@@ -1,6 +1,8 @@
 """Many steps of x <- (I + change) x + noise at once, with the running sum of x's first entries."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -13,15 +15,21 @@ _LARGE = 1000  # rows
 _GONE = 1e-9  # what is left of the start, once it is forgotten
 
 
-def _times(matrix: Array, stack: Array) -> Array:
-    """matrix @ stack. Replay's filter fills most of a large matrix with nearly empty rows."""
-    if len(matrix) < _LARGE or (full := np.count_nonzero(matrix, axis=1) > 2).all():
-        return np.asarray(matrix @ stack)
-    product = np.empty(stack.shape)
-    product[..., full, :] = matrix[full] @ stack
-    for place in np.ndindex(stack.shape[:-2]):
-        product[place][~full] = sp.csr_array(matrix[~full]) @ stack[place]
-    return product
+def _multiplier(matrix: Array) -> Callable[[Array], Array]:
+    """stack -> matrix @ stack. Replay's filter ends a large matrix with nearly empty rows."""
+    if len(matrix) < _LARGE:
+        return matrix.__matmul__
+    n_full = 1 + np.flatnonzero(np.count_nonzero(matrix, axis=1) > 2).max(initial=0)
+    rest = sp.csr_array(matrix[n_full:])
+
+    def times(stack: Array) -> Array:
+        product = np.empty(stack.shape)
+        for place in np.ndindex(stack.shape[:-2]):
+            np.matmul(matrix[:n_full], stack[place], out=product[place][:n_full])
+            product[place][n_full:] = rest @ stack[place]
+        return product
+
+    return times
 
 
 class Spread(NamedTuple):
@@ -43,7 +51,8 @@ class Spread(NamedTuple):
         return Spread(*((weights @ x.reshape(len(x), -1)).reshape(x.shape[1:]) for x in self))
 
 
-class Flow(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Flow:
     """Squaring the change, and not I + change, keeps slow rates."""
 
     change: Array
@@ -53,19 +62,23 @@ class Flow(NamedTuple):
     def step(cls, change: Array, n_summed: int) -> "Flow":
         return cls(change, np.eye(n_summed, len(change)))
 
-    @property
+    @cached_property
     def power(self) -> Array:
         return np.asarray(np.eye(len(self.change)) + self.change)
 
-    @property
+    @cached_property
+    def _carry(self) -> Callable[[Array], Array]:
+        return _multiplier(self.power)
+
+    @cached_property
     def forgets(self) -> bool:
         return bool(np.abs(self.power).max() < _GONE)
 
     def doubled(self) -> "Flow":
         if self.forgets:
             return self
-        change, adds = self
-        return Flow(2 * change + _times(change, change), 2 * adds + adds @ change)
+        change = self.change
+        return Flow(2 * change + _multiplier(change)(change), 2 * self.adds + self.adds @ change)
 
     def move(self, spread: Spread) -> Spread:
         added = self.adds @ spread.own
@@ -73,9 +86,8 @@ class Flow(NamedTuple):
         summed = spread.summed + half + half.swapaxes(-1, -2)
         if self.forgets:
             return Spread(0 * spread.own, 0 * spread.cross, summed)
-        power = self.power
-        own = _times(power, _times(power, spread.own).swapaxes(-1, -2))
-        return Spread(own, (spread.cross + added) @ power.T, summed)
+        own = self._carry(self._carry(spread.own).swapaxes(-1, -2))
+        return Spread(own, (spread.cross + added) @ self.power.T, summed)
 
     def follow(self, point: Array, times: Array) -> tuple[Array, Array]:
         """At each time, the point and the sum."""

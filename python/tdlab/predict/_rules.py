@@ -134,8 +134,19 @@ class Gradient(Rule):
     """TDC or GTD2, with x = (w, h)."""
 
     n_blocks = 2
-    is_gtd2 = False
-    regularization = 0.0
+
+    def __init__(
+        self,
+        trace: Accumulating,
+        targets: Array,
+        values: tuple[Array, Array],
+        *,
+        is_gtd2: bool,
+        regularization: float,
+    ) -> None:
+        super().__init__(trace, targets, values)
+        self.is_gtd2 = is_gtd2
+        self.regularization = regularization
 
     def _stacked(self, rows: Array) -> Array:
         """Where rho delta y goes."""

@@ -18,16 +18,18 @@ _MOVING_AVERAGE = np.array([[0.0, 1.0], [-12.0, -6.0]])
 
 
 class System:
-    buffer_size = 1
-    batch_size = 1
-
     def __init__(
         self,
         rule: Rule,
         step_sizes: Sequence[tuple[float, Decay]],
         find_probes: Callable[[], Probes],  # costly, and shared by all step sizes
+        *,
+        buffer_size: int = 1,
+        batch_size: int = 1,
     ) -> None:
         self.rule = rule
+        self.buffer_size = buffer_size
+        self.batch_size = batch_size
         self.step_sizes = step_sizes
         self.is_constant = not any(decay.power for _, decay in step_sizes)
         self.find_probes = find_probes

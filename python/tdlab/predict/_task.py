@@ -71,7 +71,7 @@ class Task:
         self._probes: dict[Rule, Probes] = {}
 
     def aim(self, setting: Any) -> Aim:
-        require(isinstance(setting, _LINEAR), "a linear rule that it lists", f"got {setting}")
+        require(isinstance(setting, _LINEAR), "a linear rule", f"got {setting}; simulate it")
         spec = spec_of(setting, self.problem.n_features)
         require(spec.kernel != "replacing_td", "accumulating traces", "these are replacing")
         require(spec.sizes.scheme == "uniform", "uniform replay", f"scheme={spec.sizes.scheme!r}")
@@ -114,11 +114,12 @@ class Task:
                 self._probes.clear()
             weights = self.fixed_point(setting) @ self.span
             values = self.features @ weights, self.targets @ weights
-            kind = Gradient if isinstance(setting, GTD2 | TDC) else Rule
-            rule = self._rules[key] = kind(self._trace(setting), self.targets, values)
-            if isinstance(rule, Gradient):
-                rule.is_gtd2 = isinstance(setting, GTD2)
-                rule.regularization = regularization
+            shared = self._trace(setting), self.targets, values
+            self._rules[key] = (
+                Gradient(*shared, is_gtd2=isinstance(setting, GTD2), regularization=regularization)
+                if isinstance(setting, GTD2 | TDC)
+                else Rule(*shared)
+            )
         return self._rules[key]
 
     def system(self, setting: Any, horizon: int) -> System:
@@ -136,7 +137,7 @@ class Task:
 
         if not isinstance(setting, ReplayTD) or setting.buffer_size == 1:
             return System(rule, step_sizes, probes)
-        system = Replayed(rule, step_sizes, probes)
-        system.buffer_size = check.whole("buffer_size", setting.buffer_size)
-        system.batch_size = check.whole("batch_size", setting.batch_size)
-        return system
+        sizes = spec_of(setting, self.problem.n_features).sizes
+        return Replayed(
+            rule, step_sizes, probes, buffer_size=sizes.buffer_size, batch_size=sizes.batch_size
+        )
