@@ -6,6 +6,7 @@ import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
 
+from tdlab._evaluation.aim import Aim
 from tdlab._evaluation.assumptions import require, require_ergodic
 from tdlab._evaluation.problem import Problem, as_problem
 from tdlab._learners.base import Learner
@@ -100,7 +101,7 @@ def _replay_error(problem: Problem, learner: Any, metric: str, independent: bool
     require(learner.scheme == "uniform", "uniform replay", f"scheme={learner.scheme!r}")
     require(0 < learner.alpha <= 1, "alpha above 0 and at most 1", f"alpha={learner.alpha}")
     check.dense_size("the replay floor", problem.mrp.n_states, limit=1000)
-    form = form_of(problem, learner, metric)
+    form = form_of(problem, Aim(), metric)
     setting = {name: getattr(learner, name) for name in ("alpha", "buffer_size", "batch_size")}
     _replay_floor.require_range(problem, **setting, independent=independent)
     spread = _replay_floor.covariance(problem, **setting)

@@ -8,6 +8,7 @@ import numpy as np
 
 from tdlab import schedules
 from tdlab._evaluation import metrics
+from tdlab._evaluation.aim import Aim
 from tdlab._evaluation.assumptions import require
 from tdlab._evaluation.forms import Form
 from tdlab._evaluation.problem import Problem
@@ -21,11 +22,11 @@ from tdlab.exact._recursion import Recursion, visited
 _SETTLED = {False: 50, True: 1e7}  # time constants, for the last iterate and for an average
 
 
-def form_of(problem: Problem, learner: Any, metric: str) -> Form:
+def form_of(problem: Problem, aim: Aim, metric: str) -> Form:
     is_root = metrics.base_of(metrics.checked(metric)) in metrics.ROOTS
     found = f"{metric!r} is a root or a maximum; ask for msve, sse or mspbe, or use td.predict"
     require(not is_root, "a metric that is a sum of squares", found)
-    return problem.form_for(metric, spec_of(learner, problem.n_features).target)
+    return problem.form_for(metric, aim)
 
 
 class Exact:
@@ -36,7 +37,7 @@ class Exact:
     ) -> None:
         _rules.require_covered(problem, learner)
         self.learner = learner
-        self.form = form = form_of(problem, learner, metric)
+        self.form = form = form_of(problem, spec_of(learner, problem.n_features).target, metric)
         first = drawn.first_law.toarray()[0]
         self.rule = rule = _rules.rule_of(problem, learner, visited(problem.mrp, first), initial)
         self.recursion = Recursion(problem.mrp, rule, first, independent=drawn.independent)
