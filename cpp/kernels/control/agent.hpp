@@ -164,7 +164,7 @@ class Agent {
   // The row of the next action, chosen before the update. Where the episode ends it is not taken.
   TDLAB_INLINE u64 plan(const World& world, bool going, i64 t) {
     const Position& at = *cursor_->position;
-    const auto spare = [&] TDLAB_LAMBDA { return word_at(at.key, Purpose::plans, at.time + t); };
+    const auto spare = [&]() TDLAB_LAMBDA { return word_at(at.key, Purpose::plans, at.time + t); };
     if constexpr (Rule::kIsGreedy) {
       const u64 action = going ? choose(world, state_, t, 1) : choose_by(world, state_, t, spare());
       planned_ = going ? action + 1 : 0;

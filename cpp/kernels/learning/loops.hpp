@@ -18,7 +18,7 @@ template <class Learner, Loop kLoop>
 [[gnu::flatten, gnu::noinline]] void learn(const Setup& setup, const Cursor* cursors, int count,
                                            i64 n) {
   using Memory = decltype(Learner::memory);
-  const auto runs = [count] {
+  const auto runs = [&] {
     if constexpr (kLoop.unrolled) {
       return kTimes<kLoop.runs>;
     } else {
