@@ -119,7 +119,7 @@ class SparseLayout : public Vectors<Real, kKept> {
   }
 
   Matrix features_;
-  Real squared_norm_;  // kept up to date by each change, and recomputed now and then
+  Real squared_norm_ = 0.0;  // kept up to date by each change, and recomputed now and then
 
  private:
   template <int kIndex>
