@@ -124,7 +124,8 @@ class Task:
 
     def system(self, setting: Any, horizon: int) -> System:
         rule = self.rule(setting)
-        given = spec_of(setting, self.problem.n_features).step_sizes
+        spec = spec_of(setting, self.problem.n_features)
+        given = spec.step_sizes
         step_sizes = [schedules.resolve(given[x], horizon) for x in ("alpha", "beta") if x in given]
         by_visit = any(decay.by_visit for _, decay in step_sizes)
         require(not by_visit, "step sizes that do not depend on the path", f"got {setting}")
@@ -137,7 +138,7 @@ class Task:
 
         if not isinstance(setting, ReplayTD) or setting.buffer_size == 1:
             return System(rule, step_sizes, probes)
-        sizes = spec_of(setting, self.problem.n_features).sizes
+        sizes = spec.sizes
         return Replayed(
             rule, step_sizes, probes, buffer_size=sizes.buffer_size, batch_size=sizes.batch_size
         )
