@@ -270,8 +270,7 @@ class Group {
   void advance(int first, int count, i64 n) {
     const int end = first + count;
     for (int r = first; r < end && is_scheduled(); ++r) set_decays(r, r == first, n);
-    const int together =
-        setup_.taped || batch_.kernel.together == 1 ? batch_.kernel.together : count;
+    const int together = batch_.kernel.together;
     for (int r = first; r < end; r += together) step(r, std::min(together, end - r), n);
     for (int r = first; r < end; ++r) {
       cursors_[r].items += n;

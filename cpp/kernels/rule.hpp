@@ -82,13 +82,11 @@ class Selector {
     }
     if constexpr (kHot || (kUsual && !kKept.sum)) {
       if (!is_plain(setup) || setup.taped) return kernel;
-      constexpr Advance learn = advance<LearnerOn<Layout>, plain, kGeneral<Layout>>;
-      kernel.advance = learn;
-      if constexpr (!kNeeds.batched) {
-        constexpr bool cheap = !kKept.trace && !kKept.sum && kHot;
-        const Model& model = setup.model;
-        kernel.walks = model.source == Source::walk && !model.moves.rows && !model.far;
-        if (kernel.walks) kernel.advance = advance_walking<LearnerOn<Layout>, learn, cheap>;
+      kernel.advance = advance<LearnerOn<Layout>, plain, kGeneral<Layout>>;
+      if constexpr (kHot && !kNeeds.batched && !kKept.trace && !kKept.sum) {
+        if (!kernel.walks) return kernel;
+        kernel.advance = advance_walking<LearnerOn<Layout>>;
+        kernel.together = kLanes;
       }
     }
     return kernel;
@@ -125,8 +123,8 @@ class Selector {
   static constexpr bool kSweep = kSame<Real, Wide>;
   static constexpr bool kHot = kTuned && kNeeds.tuning == Tuning::hot;
   static constexpr bool kUsual = kTuned && kNeeds.tuning == Tuning::usual;
-  // A longer step has few waits to fill, and needs the cache to itself.
-  static constexpr double kDearestInterleaved = 512;
+  // A longer step has fewer waits to fill, and needs more of the nearest cache to itself.
+  static constexpr double kInterleavedCost = 640;  // of all the runs together
 
   template <class Layout>
   using LearnerOn = Learner<Real, Rule, Memory<Real, kKept, Layout>>;
@@ -143,7 +141,10 @@ class Selector {
   static Kernel general(const Setup& setup) {
     Kernel kernel = kernel_of<LearnerOn<Layout>>(setup);
     kernel.advance = kGeneral<Layout>;
-    kernel.together = kernel.cost > kDearestInterleaved ? 1 : kRuns<Layout>;
+    kernel.together = kRuns<Layout>;
+    while (kernel.together > 1 && kernel.together * kernel.cost > kInterleavedCost) {
+      kernel.together /= 2;
+    }
     return kernel;
   }
 
@@ -157,7 +158,7 @@ class Selector {
       constexpr Loop loop{.plain = true,
                           .paced = false,
                           .tapes = false,
-                          .runs = kNeeds.batched ? 1 : 4,
+                          .runs = kNeeds.batched ? 1 : 2,
                           .unrolled = true};
       if (is_plain(setup) && !setup.taped)
         kernel.advance = advance<LearnerOn<Layout>, loop, kGeneral<Layout>>;
@@ -172,7 +173,9 @@ class Selector {
     constexpr Loop loop{.plain = true,
                         .paced = false,
                         .tapes = kSweep && !kKept.sum,
-                        .runs = kSweep ? (kCells <= 8 ? 2 : 1) : 4,
+                        .runs = kSweep             ? (kCells <= 8 ? 2 : 1)
+                                : is_short(kCells) ? 4
+                                                   : 2,
                         .unrolled = true};
     const i64 n = setup.features.n_columns;
     const bool fits = kSweep ? n <= kCells : vectors_for(n) == kCells;

@@ -94,6 +94,7 @@ Kernel kernel_plugin(const Setup& setup) {
   if (setup.lanes || !setup.plugin) return {};
   using Learner = TDLAB_TARGET::Learner<double, Plugin, PluginMemory>;
   Kernel kernel = kernel_of<Learner>(setup);
+  kernel.walks = false;
   kernel.advance = [](const Setup& setup, const Cursor* cursors, int count, i64 n) {
     const i64 stretch = setup.taped ? 1 : n;
     for (const Cursor* cursor = cursors; cursor < cursors + count; ++cursor) {

@@ -5,8 +5,6 @@
 
 namespace tdlab::TDLAB_TARGET {
 
-extern const Target target;
-
 template <class Learner>
 TDLAB_INLINE void change(const Setup& setup, const Cursor& cursor, auto how) {
   Learner learner{};
@@ -62,6 +60,7 @@ Kernel kernel_of(const Setup& setup) {
   if constexpr (requires { Rule::cost(setup); }) kernel.cost *= Rule::cost(setup);
   kernel.estimate_cost = 1;
   kernel.together = 1;
+  kernel.walks = walks_along(setup);
   kernel.in_place = in_place;
   return kernel;
 }
@@ -88,20 +87,11 @@ int advance(const Setup& setup, const Cursor* cursors, int count, i64 n) {
   return 0;
 }
 
-// Draws and learns in one loop: for any number of runs if the step is as cheap as a draw, and else
-// for a lone run, whose two chains of waits then overlap.
-template <class Learner, Advance kLearn, bool kCheap>
+template <class Learner>
 int advance_walking(const Setup& setup, const Cursor* cursors, int count, i64 n) {
-  if constexpr (kCheap) {
-    in_eights(count, [&]<int kCount>(int first) {
-      walk_and_learn<Learner, kCount>(setup, cursors + first, n);
-    });
-  } else if (count == 1) {
-    walk_and_learn<Learner, 1>(setup, cursors, n);
-  } else {
-    target.walk(setup.model, cursors, count, n);
-    kLearn(setup, cursors, count, n);
-  }
+  in_eights(count, [&]<int kCount>(int first) {
+    walk_and_learn<Learner, kCount>(setup, cursors + first, n);
+  });
   return 0;
 }
 

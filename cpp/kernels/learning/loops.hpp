@@ -14,6 +14,13 @@ struct Loop {
   bool unrolled;  // exactly that many, in registers; else up to that many, in memory
 };
 
+// Whether the loops below draw their own transitions. The walk then fills the rule's waits.
+inline bool walks_along(const Setup& setup) {
+  const Model& model = setup.model;
+  const bool needs_ids = setup.warmup || setup.schedules[0].by_visit || setup.schedules[1].by_visit;
+  return model.source == Source::walk && !model.moves.rows && !model.far && !needs_ids;
+}
+
 template <class Learner, Loop kLoop>
 [[gnu::flatten, gnu::noinline]] void learn(const Setup& setup, const Cursor* cursors, int count,
                                            i64 n) {
@@ -26,14 +33,26 @@ template <class Learner, Loop kLoop>
     }
   }();
   const Outcomes<kLoop.plain> outcomes(setup);
-  const u32* ids = cursors->items;
+  constexpr i64 kLead = 4;  // how many steps the walk is ahead of the rule
+  const Alias moves = setup.model.moves;
+  const i64 to_draw = walks_along(setup) ? n : 0;
+  u32* const items = cursors->items;
   const bool taped = kLoop.tapes && setup.taped;
   Learner learners[kLoop.runs];
   const double* decays[kLoop.runs][2];
 
-  const auto transition = [&](int r, i64 t) TDLAB_LAMBDA {
-    return outcomes.at(learners[r].memory, ids[r * kBlockStride + t]);
+  u64 states[kLoop.runs];
+
+  const auto id = [&](int r, i64 t) TDLAB_LAMBDA -> u32& { return items[r * kBlockStride + t]; };
+  const auto draw = [&](i64 t) TDLAB_LAMBDA {
+    repeat(runs, [&](int r) TDLAB_LAMBDA {
+      const Move taken = move<true>(moves, states[r], id(r, t), cursors[r], t);
+      id(r, t) = u32(taken.id);
+      states[r] = taken.next;
+    });
   };
+  const auto transition = [&](int r, i64 t)
+                              TDLAB_LAMBDA { return outcomes.at(learners[r].memory, id(r, t)); };
   const auto prepare = [&](int r, i64 t) TDLAB_LAMBDA {
     if (taped) learners[r].write_to_tape(setup, cursors[r], t);
     return kLoop.paced ? Pace{decays[r][0][t], decays[r][1][t]} : Pace{};
@@ -41,33 +60,36 @@ template <class Learner, Loop kLoop>
 
   repeat(runs, [&](int r) TDLAB_LAMBDA {
     learners[r].template transfer<Pass::load>(setup, cursors[r]);
+    states[r] = cursors[r].position->state;
     decays[r][0] = cursors[r].decays[0];
     decays[r][1] = cursors[r].decays[1];
-    if constexpr (Memory::kForesees) learners[r].memory.foresee(transition(r, 0));
   });
+  for (i64 t = 0; t < lesser(kLead, to_draw); ++t) draw(t);
+  if constexpr (Memory::kForesees) {
+    repeat(runs, [&](int r) TDLAB_LAMBDA { learners[r].memory.foresee(transition(r, 0)); });
+  }
   for (i64 t = 0; setup.model.far && t < n; ++t) {
     repeat(runs, [&](int r) TDLAB_LAMBDA {
-      learners[r].memory.prefetch(next_state(setup.model.moves.slots, ids[r * kBlockStride + t]));
+      learners[r].memory.prefetch(next_state(setup.model.moves.slots, id(r, t)));
     });
   }
   for (i64 t = 0; t < n; ++t) {
-    if constexpr (Memory::kForesees) {
-      const i64 then = lesser(t + 1, n - 1);
-      const i64 later = lesser(t + 2, n - 1);
-      repeat(runs, [&](int r) TDLAB_LAMBDA {
-        const Pace pace = prepare(r, t);
-        outcomes.prefetch(ids[r * kBlockStride + t + 4]);
-        const auto now = transition(r, t);
-        const auto seen = learners[r].read(now);
-        learners[r].memory.expect(now, transition(r, then), transition(r, later).next);
-        learners[r].update(now, seen, pace, outcomes);
-      });
-    } else if constexpr (kSame<typename Memory::Row, const double*> && kLoop.runs > 1) {
+    if (t + kLead < to_draw) {
+      draw(t + kLead);
+    } else if constexpr (Memory::kForesees) {
+      repeat(runs, [&](int r) TDLAB_LAMBDA { outcomes.prefetch(id(r, t + kLead)); });
+    }
+    if constexpr (kSame<typename Memory::Row, const double*>) {
       // A read of dense weights ends in a long wait for sums, so all read before any updates.
       decltype(learners->read(transition(0, 0))) seen[kLoop.runs];
       repeat(runs, [&](int r) TDLAB_LAMBDA { seen[r] = learners[r].read(transition(r, t)); });
       repeat(runs, [&](int r) TDLAB_LAMBDA {
-        learners[r].update(transition(r, t), seen[r], prepare(r, t), outcomes);
+        const auto ahead = [&](int steps)
+                               TDLAB_LAMBDA { return transition(r, lesser(t + steps, n - 1)); };
+        const auto now = transition(r, t);
+        const Pace pace = prepare(r, t);
+        if constexpr (Memory::kForesees) learners[r].memory.expect(now, ahead(1), ahead(2));
+        learners[r].update(now, seen[r], pace, outcomes);
       });
     } else {
       repeat(runs, [&](int r) TDLAB_LAMBDA {
@@ -75,12 +97,13 @@ template <class Learner, Loop kLoop>
       });
     }
   }
-  repeat(runs,
-         [&](int r) TDLAB_LAMBDA { learners[r].template transfer<Pass::save>(setup, cursors[r]); });
+  repeat(runs, [&](int r) TDLAB_LAMBDA {
+    learners[r].template transfer<Pass::save>(setup, cursors[r]);
+    cursors[r].position->state = u32(states[r]);
+  });
 }
 
-// For a step so cheap that writing the ids down would double its cost: the same rule, inlined into
-// the sampler's loop.
+// For a step so cheap that writing the ids down would double its cost.
 template <class Learner, int kRuns>
 [[gnu::flatten, gnu::noinline]] void walk_and_learn(const Setup& setup, const Cursor* cursors,
                                                     i64 n) {

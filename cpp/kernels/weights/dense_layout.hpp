@@ -36,12 +36,16 @@ struct Dense {
   bool one_trace = false;  // a sweep's lanes have the same trace, which is kept as a row
 };
 
-// With kCells above 0, vectors have that many cells and the weights stay in registers.
+// Whether one setting's weights leave registers enough for several runs.
+constexpr bool is_short(int n_cells) { return n_cells * kParts <= 4; }
+
+// With kCells above 0, vectors have that many cells, and weights that fit stay in registers.
 template <class Real, Kept kKept, Dense kDense, int kCells>
 class DenseLayout : public Vectors<Wide, kKept> {
   using Base = Vectors<Wide, kKept>;
   using Base::cells;
   static constexpr bool kSweep = kSame<Real, Wide>;
+  static constexpr bool kHeld = kCells > 0 && (kSweep || is_short(kCells));
   struct TraceRow {
     const double* x;
   };
@@ -58,7 +62,8 @@ class DenseLayout : public Vectors<Wide, kKept> {
     overlaps_ = setup.overlaps;
     const i64 n_cells = kSweep ? n_features_ : stride_ / kLanes;
     Base::fields(field, setup, n_cells, kSweep ? stride_ : n_cells);
-    repeat(kTimes<kCells>, [&](int i) TDLAB_LAMBDA { field.mirror(held_[i], cells[kWeights], i); });
+    repeat(kTimes<kHeld * kCells>,
+           [&](int i) TDLAB_LAMBDA { field.mirror(held_[i], cells[kWeights], i); });
     if (kDense.carries) field.working(carried_);
     if (kDense.one_trace) field.working(trace_row_, stride_);
     if (kForesees && kSweep) field.scratch(drop_, stride_);
@@ -147,10 +152,13 @@ class DenseLayout : public Vectors<Wide, kKept> {
     foreseen_ = dot(w, coming());
   }
   // Between a step's read and its update.
-  TDLAB_INLINE void expect(const auto& now, const auto& then, Row later) {
+  TDLAB_INLINE void expect(const auto& now, const auto& then, const auto& later) {
     look_at(then);
-    later_ = later;
-    if constexpr (kDense.carries) overlap_ = overlaps_[rank_of(now.id)];
+    later_ = later.next;
+    if constexpr (kDense.carries) {
+      overlap_ = overlaps_[rank_of(now.id)];
+      __builtin_prefetch(overlaps_ + rank_of(later.id));
+    }
   }
 
   template <class Gain, class Merge>
@@ -259,10 +267,10 @@ class DenseLayout : public Vectors<Wide, kKept> {
   };
 
   TDLAB_INLINE Wide cell(int index, i64 i) const {
-    return kCells && index == kWeights ? held_[i] : cells[index][i];
+    return kHeld && index == kWeights ? held_[i] : cells[index][i];
   }
   TDLAB_INLINE Wide& at(int index, i64 i) {
-    return kCells && index == kWeights ? held_[i] : cells[index][i];
+    return kHeld && index == kWeights ? held_[i] : cells[index][i];
   }
 
   TDLAB_INLINE void each(auto visit) const {
@@ -303,8 +311,9 @@ class DenseLayout : public Vectors<Wide, kKept> {
     };
     if constexpr (kForesees) {
       foreseen_ = sum_over([&, next = coming()](i64 i, const Wide& sofar) TDLAB_LAMBDA {
-        if (!kCells && !kSweep && kNative == kLanes) __builtin_prefetch(later_ + i * kLanes);
-        return mul_add(moved(i), entry(next, i), sofar);
+        if (!kCells && !kSweep) __builtin_prefetch(later_ + i * kLanes);
+        const Wide weights = moved(i);
+        return mul_add(weights, entry(next, i), sofar);
       });
     } else {
       each(moved);
