@@ -161,10 +161,7 @@ class Group {
     }
   }
 
-  void settle(int r) {
-    batch_.kernel.settle(setup_, cursors_[r]);
-    batch_.kernel.start(setup_, cursors_[r]);
-  }
+  void settle(int r) { batch_.kernel.settle(setup_, cursors_[r]); }
 
   // The step at which each lane's average begins.
   std::span<const double> tails(int r) const {

@@ -226,8 +226,9 @@ using Advance = int (*)(const Setup&, const Cursor*, int count, i64 n);
 // One rule on one layout.
 struct Kernel {
   void (*describe)(const Setup&, Layout&);
-  void (*start)(const Setup&, const Cursor&);   // derives the working fields from the named ones
-  void (*settle)(const Setup&, const Cursor&);  // the reverse; null if those are always current
+  void (*start)(const Setup&, const Cursor&);  // derives the working fields from the named ones
+  // Makes the named fields current, and goes on as if started from them. Null if they always are.
+  void (*settle)(const Setup&, const Cursor&);
   void (*observe)(const Setup&, const Cursor&, i64 n);  // the warm-up, before any update
   Advance advance;
   Estimate (*estimate)(const Setup&, const Cursor&, double* space);

@@ -97,7 +97,7 @@ class Selector {
     constexpr bool reads =
         requires(Rule rule, Table table, Transition<UnitRow> t) { rule.read(table, t); };
     constexpr Dense usual{.moves_once = kNeeds.moves_once, .foresees = kNeeds.moves_once && !reads};
-    constexpr bool held = !kNeeds.batched && kNative > 2;
+    constexpr bool held = kNative > 2;
     if constexpr (kTuned && usual.foresees && !kSweep && !kKept.trace) {
       constexpr Dense carrying{.moves_once = true, .foresees = true, .carries = true};
       if (setup.overlaps) return holding < carrying, held && kHot, 3, 4 > (setup);
@@ -111,6 +111,8 @@ class Selector {
       } else {
         return holding < shared, held && !kKept.sum, 4, 6, 8 > (setup);
       }
+    } else if constexpr (kNeeds.batched) {
+      return holding < usual, held && kHot && !kSweep, 1, 2, 3, 4 > (setup);
     } else if constexpr (kKept.trace) {
       return holding < usual, held && kHot, 1, 2, 4 > (setup);
     } else {

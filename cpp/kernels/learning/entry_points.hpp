@@ -32,7 +32,10 @@ Kernel kernel_of(const Setup& setup) {
   };
   if constexpr (Memory::kLags) {
     kernel.settle = [](const Setup& setup, const Cursor& cursor) {
-      change<Learner>(setup, cursor, [](Learner& learner) { learner.memory.settle(); });
+      change<Learner>(setup, cursor, [&](Learner& learner) {
+        learner.memory.settle();
+        learner.memory.start(*cursor.position);
+      });
     };
   }
   if constexpr (requires(Rule rule) { rule.observe(0); }) {

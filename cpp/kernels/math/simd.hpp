@@ -211,6 +211,22 @@ TDLAB_INLINE double sum(const Wide& a, [[maybe_unused]] i64 used = kLanes) {
   return two[0] + two[1];
 }
 
+// The same sum, in every lane.
+TDLAB_INLINE Wide everywhere_sum(const Wide& a) {
+#if defined(__AVX512F__)
+  Doubles x = a.part[0];
+  x += __builtin_shufflevector(x, x, 4, 5, 6, 7, 0, 1, 2, 3);
+  x += __builtin_shufflevector(x, x, 2, 3, 0, 1, 6, 7, 4, 5);
+  TDLAB_RETURN_PARTS(x + __builtin_shufflevector(x, x, 1, 0, 3, 2, 5, 4, 7, 6));
+#elif defined(__AVX2__)
+  Doubles x = a.part[0] + a.part[1];
+  x += __builtin_shufflevector(x, x, 2, 3, 0, 1);
+  TDLAB_RETURN_PARTS(x + __builtin_shufflevector(x, x, 1, 0, 3, 2));
+#else
+  return sum(a);
+#endif
+}
+
 // A short native vector, for a few samples or actions side by side.
 constexpr int kFew = kNative > 2 ? 4 : 2;
 typedef double Few __attribute__((vector_size(8 * kFew)));
@@ -259,7 +275,7 @@ TDLAB_INLINE u64 lanes_equal(Few a, Few b) { return u64(a[0] == b[0]) | u64(a[1]
 TDLAB_INLINE u64 lanes_positive(Few a) { return u64(a[0] > 0) | u64(a[1] > 0) << 1; }
 #endif
 
-// Each one's sum of the lanes, for little more than the shuffles of one.
+// Each one's `sum`, to the last bit, for little more than the shuffles of one.
 TDLAB_INLINE Few sums(const Wide (&a)[kFew]) {
 #if defined(__AVX2__)
   const auto folded = [](const Wide& x) TDLAB_LAMBDA {
@@ -271,12 +287,12 @@ TDLAB_INLINE Few sums(const Wide (&a)[kFew]) {
 #endif
   };
   const auto paired = [](Few x, Few y) TDLAB_LAMBDA {
-    return __builtin_shufflevector(x, y, 0, 4, 2, 6) + __builtin_shufflevector(x, y, 1, 5, 3, 7);
+    return __builtin_shufflevector(x, y, 0, 1, 6, 7) + __builtin_shufflevector(x, y, 2, 3, 4, 5);
   };
-  const Few low = paired(folded(a[0]), folded(a[1]));
-  const Few high = paired(folded(a[2]), folded(a[3]));
-  return __builtin_shufflevector(low, high, 0, 1, 6, 7) +
-         __builtin_shufflevector(low, high, 2, 3, 4, 5);
+  const Few even = paired(folded(a[0]), folded(a[2]));
+  const Few odd = paired(folded(a[1]), folded(a[3]));
+  return __builtin_shufflevector(even, odd, 0, 4, 2, 6) +
+         __builtin_shufflevector(even, odd, 1, 5, 3, 7);
 #else
   return Few{sum(a[0]), sum(a[1])};
 #endif

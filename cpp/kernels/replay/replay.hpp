@@ -38,15 +38,32 @@ struct Replay {
                            const auto& outcomes) {
     observe(newest.id);
     scheme.step(memory, outcomes, [&](i64 n, auto at, double share) TDLAB_LAMBDA {
-      read_errors(memory, n, at);
-      if constexpr (requires { scheme.weigh(errors, n); }) scheme.weigh(errors, n);
-      add_updates(memory, n, alpha * share);
+      constexpr bool weighs = requires { scheme.weigh(errors, n); };
+      if constexpr (!weighs && std::remove_reference_t<decltype(memory)>::kAddsRowsAtOnce) {
+        memory.add_rows(n, alpha * share, [&](i64 i) TDLAB_LAMBDA {
+          const auto t = at(i, 0);
+          return ScaledRow<Wide>{error_of(memory, t), t.x};
+        });
+      } else {
+        read_errors(memory, n, at);
+        if constexpr (weighs) scheme.weigh(errors, n);
+        add_updates(memory, n, alpha * share);
+      }
     });
   }
 
  private:
   // Loads and stores are the limit, so samples share theirs in pairs.
   static constexpr int kPairs = kNeeds.tuning == Tuning::hot ? 4 : 0;  // in one turn of a loop
+
+  TDLAB_INLINE auto error_of(const auto& memory, const auto& t) const {
+    const std::remove_cvref_t<decltype(t)> lone[] = {t};
+    if constexpr (requires { memory.errors(lone); }) {
+      return t.ratio * memory.errors(lone);
+    } else {
+      return t.ratio * read_by(rule, memory, t);
+    }
+  }
 
   TDLAB_INLINE void read_errors(const auto& memory, i64 n, auto at) {
     decltype(at(0, 0)) some[kFew];
@@ -55,20 +72,18 @@ struct Replay {
     };
     i64 first = 0;
     if constexpr (requires { memory.errors(some); }) {
-      _Pragma("GCC unroll 2") for (; first + kFew <= n; first += kFew) {
+      for (; first + kFew <= n; first += kFew) {
         repeat(kTimes<kFew>, [&](int k) TDLAB_LAMBDA { some[k] = at(first, k); });
+        repeat(kTimes<kFew / 2>, [&](int k) TDLAB_LAMBDA { note_states(first, 2 * k); });
         const auto ratio = [&](int k) TDLAB_LAMBDA { return some[k].ratio; };
         store(errors + first, few(ratio) * memory.errors(some));
-        repeat(kTimes<kFew / 2>, [&](int k) TDLAB_LAMBDA { note_states(first, 2 * k); });
       }
-    } else {
-      for (; kPairs && first + 2 * kPairs <= n; first += 2 * kPairs) {
+    } else if constexpr (kPairs > 0) {
+      for (; first + 2 * kPairs <= n; first += 2 * kPairs) {
         repeat(kTimes<kPairs>, [&](int pair) TDLAB_LAMBDA {
           const i64 i = first + 2 * pair;
           repeat(kTimes<2>, [&](int k) TDLAB_LAMBDA { some[k] = at(i, k); });
-          repeat(kTimes<2>, [&](int k) TDLAB_LAMBDA {
-            errors[i + k] = some[k].ratio * read_by(rule, memory, some[k]);
-          });
+          repeat(kTimes<2>, [&](int k) TDLAB_LAMBDA { errors[i + k] = error_of(memory, some[k]); });
           note_states(i, 0);
         });
       }
@@ -76,13 +91,15 @@ struct Replay {
     for (; first < n; ++first) {
       const auto t = at(first, 0);
       states[first] = u32(t.state);
-      errors[first] = t.ratio * read_by(rule, memory, t);
+      errors[first] = error_of(memory, t);
     }
   }
 
   TDLAB_INLINE void add_updates(auto& memory, i64 n, const Real& step) {
-    if constexpr (requires { memory.add_rows(n, states, errors, step); }) {
-      memory.add_rows(n, states, errors, step);
+    if constexpr (kSame<decltype(memory.row(0)), const double*>) {
+      memory.add_rows(n, step, [&](i64 i) TDLAB_LAMBDA {
+        return ScaledRow<Real>{errors[i], memory.row(states[i])};
+      });
     } else {
       i64 first = 0;
       for (; kPairs && first + 2 * kPairs <= n; first += 2 * kPairs) {

@@ -27,6 +27,12 @@ struct Mix {
   const double* second;
 };
 
+template <class Real>
+struct ScaledRow {
+  Real amount;
+  const double* x;
+};
+
 struct Dense {
   bool moves_once;  // a step adds to the weights exactly once
   bool foresees;    // and reads only its TD error, which the pass before can then prepare
@@ -54,6 +60,7 @@ class DenseLayout : public Vectors<Wide, kKept> {
   using Row = const double*;
   static constexpr bool kLags = kDense.carries || kDense.one_trace;
   static constexpr bool kForesees = kDense.foresees;
+  static constexpr bool kAddsRowsAtOnce = kHeld;  // so a term may read the old weights
 
   TDLAB_INLINE void fields(auto& field, const Setup& setup) {
     features_ = setup.features.values;
@@ -130,20 +137,27 @@ class DenseLayout : public Vectors<Wide, kKept> {
     }
   }
 
-  // The errors of kFew transitions, which share the weights' loads and one sum across lanes.
-  template <class Transition>
-  TDLAB_INLINE Few errors(const Transition (&t)[kFew]) const
+  // The errors of kFew transitions, which share the weights' loads and one sum across lanes, or
+  // with the same bits that of one.
+  template <class Transition, int kCount>
+  TDLAB_INLINE auto errors(const Transition (&t)[kCount]) const
     requires(!kSweep)
   {
-    Wide totals[kFew];
-    TDLAB_UNROLL for (int k = 0; k < kFew; ++k) totals[k] = cell(kWeights, 0) * drop(t[k], 0);
-    for (i64 i = 1, n = Base::n_cells; i < n; ++i) {
+    Wide totals[kCount];
+    TDLAB_UNROLL for (int k = 0; k < kCount; ++k) totals[k] = cell(kWeights, 0) * drop(t[k], 0);
+    each<1>([&](i64 i) TDLAB_LAMBDA {
       const Wide weights = cell(kWeights, i);
-      TDLAB_UNROLL for (int k = 0; k < kFew; ++k) {
+      TDLAB_UNROLL for (int k = 0; k < kCount; ++k) {
         totals[k] = mul_add(weights, drop(t[k], i), totals[k]);
       }
+    });
+    if constexpr (kCount == 1 && kHeld) {
+      return everywhere_sum(*totals) + t->reward;
+    } else if constexpr (kCount == 1) {
+      return sum(*totals) + t->reward;
+    } else {
+      return sums(totals) + few([&](int k) TDLAB_LAMBDA { return t[k].reward; });
     }
-    return sums(totals) + few([&](int k) TDLAB_LAMBDA { return t[k].reward; });
   }
 
   // Before a stretch's first step.
@@ -200,25 +214,24 @@ class DenseLayout : public Vectors<Wide, kKept> {
     move<false>(direction, gain.amount);
   }
 
-  // w += share * sum_i amounts_i x(states_i). Some cells at a time stay in registers.
-  template <int kStrip = kNative>
-  TDLAB_INLINE void add_rows(i64 n, const u32* states, const Real* amounts, const Real& share,
-                             i64 first = 0) {
-    for (; first + kStrip <= Base::n_cells; first += kStrip) {
+  // w += share * the sum of term(k) for k below n. Some cells at a time stay in registers.
+  template <int kStrip = kCells ? kCells : kNative>
+  TDLAB_INLINE void add_rows(i64 n, const Real& share, auto term, i64 first = 0) {
+    for (; first + kStrip <= (kCells ? kCells : Base::n_cells); first += kStrip) {
       Wide totals[kStrip];
       TDLAB_UNROLL for (Wide& total : totals) total = -0.0;
       _Pragma("GCC unroll 4") for (i64 k = 0; k < n; ++k) {
-        const Row x = row(states[k]);
+        const auto [amount, x] = term(k);
         TDLAB_UNROLL for (int i = 0; i < kStrip; ++i) {
-          totals[i] = mul_add(amounts[k], entry(x, first + i), totals[i]);
+          totals[i] = mul_add(amount, entry(x, first + i), totals[i]);
         }
       }
       TDLAB_UNROLL for (int i = 0; i < kStrip; ++i) {
         at(kWeights, first + i) = mul_add(share, totals[i], cell(kWeights, first + i));
       }
     }
-    if constexpr (kStrip > 1) add_rows<kStrip / 2>(n, states, amounts, share, first);
-    if constexpr (kKept.sum) room_ = -1.0;
+    if constexpr (!kCells && kStrip > 1) add_rows<kStrip / 2>(n, share, term, first);
+    if constexpr (kKept.sum) room_ = if_exceeds(kInfinity, radius_, -1.0, kInfinity);
   }
 
   TDLAB_INLINE void begin_step() {
@@ -273,11 +286,12 @@ class DenseLayout : public Vectors<Wide, kKept> {
     return kHeld && index == kWeights ? held_[i] : cells[index][i];
   }
 
+  template <int kFirst = 0>
   TDLAB_INLINE void each(auto visit) const {
     if constexpr (kCells > 0) {
-      repeat(kTimes<kCells>, visit);
+      repeat(kTimes<kCells - kFirst>, [&](int i) TDLAB_LAMBDA { visit(kFirst + i); });
     } else {
-      for (i64 i = 0, n = Base::n_cells; i < n; ++i) visit(i);
+      for (i64 i = kFirst, n = Base::n_cells; i < n; ++i) visit(i);
     }
   }
   // For a sweep's rows.

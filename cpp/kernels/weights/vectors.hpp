@@ -27,6 +27,7 @@ struct Gain {
 struct Idle {
   static constexpr bool kLags = false;
   static constexpr bool kForesees = false;
+  static constexpr bool kAddsRowsAtOnce = false;
 
   TDLAB_INLINE void start(const Position&) {}
   TDLAB_INLINE void catch_up() {}  // makes the stored entries current
