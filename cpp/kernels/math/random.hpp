@@ -73,8 +73,9 @@ inline bool is_seeded(const Stream& stream) {
   return stream.words[0][0] | stream.words[1][0] | stream.words[2][0] | stream.words[3][0];
 }
 
-// Writes turns * kWordsPerDraw words, the same ones on every instruction set.
-inline void generate(Stream& stream, i64 turns, u32* out) {
+// Writes turns * kWordsPerDraw words, the same ones on every instruction set. `finish` may change
+// each vector of them on its way.
+TDLAB_INLINE void generate(Stream& stream, i64 turns, u32* out, auto finish) {
   constexpr int kTogether = kParts > 2 ? 2 : kParts;  // as many as the registers hold
   for (int first = 0; first < kParts; first += kTogether) {
     Words state[kTogether][4];
@@ -86,7 +87,7 @@ inline void generate(Stream& stream, i64 turns, u32* out) {
         Words* s = state[part];
         const Words total = s[0] + s[3], shifted = s[1] << 17;
         store(out + turn * kWordsPerDraw + (first + part) * 2 * kNative,
-              Words((total << 23 | total >> 41) + s[0]));
+              finish(Words((total << 23 | total >> 41) + s[0])));
         s[2] ^= s[0], s[3] ^= s[1], s[1] ^= s[2], s[0] ^= s[3], s[2] ^= shifted;
         s[3] = s[3] << 45 | s[3] >> 19;
       }
@@ -95,6 +96,10 @@ inline void generate(Stream& stream, i64 turns, u32* out) {
       store(&stream.words[i % 4][(first + i / 4) * kNative], state[i / 4][i % 4]);
     }
   }
+}
+
+inline void generate(Stream& stream, i64 turns, u32* out) {
+  generate(stream, turns, out, [](Words bits) TDLAB_LAMBDA { return bits; });
 }
 
 // Writes the words for times [time, time + n), and up to a turn's worth on either side of them.

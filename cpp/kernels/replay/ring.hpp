@@ -25,23 +25,24 @@ TDLAB_INLINE constexpr i64 whole_draws(i64 n) {
 // Fills whole_draws(n) places with exactly uniform slots below `size` (Lemire, 2019).
 [[gnu::noinline]] inline void draw_slots(Stream& stream, u32 size, i64 n, u32* __restrict slots) {
   n = whole_draws(n);
-  generate(stream, n / kWordsPerDraw, slots);
+  const i64 turns = n / kWordsPerDraw;
   typedef u32 Halves __attribute__((vector_size(sizeof(Words))));
   constexpr u64 kHigh = ~u64(0) << 32;
   const u32 biased = -size % size;
   if (biased == 0 && size > 1) {  // a power of two: the product is a shift, and rejects nothing
     const int shift = __builtin_clz(size) + 1;
-    for (i64 i = 0; i < n; i += 2 * kNative) store(slots + i, load<Halves>(slots + i) >> shift);
-    return;
+    return generate(stream, turns, slots,
+                    [&](Words pairs) TDLAB_LAMBDA { return Halves(pairs) >> shift; });
   }
   Halves rejected{};
-  for (i64 i = 0; i < n; i += 2 * kNative) {
-    const Words pairs = load<Words>(slots + i), sizes = Words{} + size;
-    const Words even = low_product(pairs, sizes), odd = low_product(pairs >> 32, sizes);
+  const Words sizes = Words{} + size;
+  generate(stream, turns, slots, [&](Words pairs) TDLAB_LAMBDA {
+    const Words even = low_product(pairs, sizes);
+    const Words odd = low_product(pairs >> 32, sizes);
     const Halves reject = Halves(Halves((even & ~kHigh) | odd << 32) < biased);
-    store(slots + i, Halves(even >> 32 | (odd & kHigh)) | reject);
     rejected |= reject;
-  }
+    return Halves(even >> 32 | (odd & kHigh)) | reject;
+  });
   u64 any = 0;
   TDLAB_UNROLL for (int i = 0; i < kNative; ++i) any |= Words(rejected)[i];
   if (!any) return;
