@@ -11,8 +11,8 @@ struct QLearning {
 
   TDLAB_INLINE void fields(auto&, const Setup&) {}
 
-  TDLAB_INLINE Real read(const auto& memory, const auto& t) const {
-    const Real best = t.actions.template best<Real>(memory, t.next_state);
+  TDLAB_INLINE auto read(const auto& memory, const auto& t) const {
+    const auto best = t.actions.template best<Real>(memory, t.next_state);
     return mul_add(t.discount, best, t.reward - memory.dot(w, t.x));
   }
 

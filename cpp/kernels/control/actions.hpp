@@ -47,17 +47,17 @@ class Actions {
   template <class Real>
   TDLAB_INLINE Real best(const auto& memory, u64 state) const {
     if constexpr (kSame<Real, double>) {
-      const auto values = [&](u64 first) TDLAB_LAMBDA { return some(memory, w, state, first); };
-      if (kWidth == Width::full) return greatest(values(0));
-      Few top = capped(values(0), state, 0);
-      for (u64 a = kFew; !kShort && a < count(); a += kFew)
-        top = max(top, capped(values(a), state, a));
-      return greatest(top);
+      return greatest(best_few(memory, state));
     } else {
       Real top = -kInfinity;
       each(state, [&](u64 row) TDLAB_LAMBDA { top = max(top, memory.dot(w, memory.row(row))); });
       return top;
     }
+  }
+
+  template <class Real>
+  TDLAB_INLINE Two best(const auto& memory, Both<u64> states) const {
+    return greatest({best_few(memory, states.first), best_few(memory, states.second)});
   }
 
   // The values of kFew actions. Those past the last may be anything.
@@ -82,6 +82,17 @@ class Actions {
   }
 
  private:
+  // The best value is among these.
+  TDLAB_INLINE Few best_few(const auto& memory, u64 state) const {
+    const auto values = [&](u64 first) TDLAB_LAMBDA { return some(memory, w, state, first); };
+    if (kWidth == Width::full) return values(0);
+    Few top = capped(values(0), state, 0);
+    for (u64 a = kFew; !kShort && a < count(); a += kFew) {
+      top = max(top, capped(values(a), state, a));
+    }
+    return top;
+  }
+
   u64 n_;
   const double* limits_;
   u64 stride_;

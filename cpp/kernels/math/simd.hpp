@@ -264,6 +264,28 @@ TDLAB_INLINE double greatest(Few a) {
 #endif
 }
 
+// What two samples have, side by side.
+typedef double Two __attribute__((vector_size(16)));
+template <class T>
+struct Both {
+  T first, second;
+};
+
+#if defined(__AVX2__)
+TDLAB_INLINE Two mul_add(Two a, Two b, Two c) { return _mm_fmadd_pd(a, b, c); }
+#endif
+
+TDLAB_INLINE Two greatest(const Both<Few>& both) {
+  const auto [a, b] = both;
+#if defined(__AVX2__)
+  const Few four =
+      max(__builtin_shufflevector(a, b, 0, 4, 2, 6), __builtin_shufflevector(a, b, 1, 5, 3, 7));
+  return _mm_max_pd(_mm256_castpd256_pd128(four), _mm256_extractf128_pd(four, 1));
+#else
+  return Two{greatest(a), greatest(b)};
+#endif
+}
+
 // A bit for each lane.
 #if defined(__AVX2__)
 TDLAB_INLINE u64 lanes_equal(Few a, Few b) {

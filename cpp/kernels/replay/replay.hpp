@@ -6,12 +6,21 @@
 // mini-batch, where at(first, k) gives transition first + k. It may then weigh(errors, n).
 #pragma once
 
+#include "kernels/replay/paired.hpp"
 #include "kernels/rule.hpp"
 
 namespace tdlab::TDLAB_TARGET {
 
 // The first or second of two 32-bit numbers that were loaded as one.
 TDLAB_INLINE u64 half(u64 pair, int which) { return u32(pair >> 32 * (which % 2)); }
+
+// k -> step * pair[k]
+TDLAB_INLINE auto scaled_pair(double step, const double* pair) {
+  return [both = step * load<Two>(pair)](int k) TDLAB_LAMBDA { return both[k]; };
+}
+TDLAB_INLINE auto scaled_pair(const Wide& step, const Wide* pair) {
+  return [&step, pair](int k) TDLAB_LAMBDA { return step * pair[k]; };
+}
 
 template <class Real, class Rule, class Chooser>
 struct Replay {
@@ -83,7 +92,12 @@ struct Replay {
         repeat(kTimes<kPairs>, [&](int pair) TDLAB_LAMBDA {
           const i64 i = first + 2 * pair;
           repeat(kTimes<2>, [&](int k) TDLAB_LAMBDA { some[k] = at(i, k); });
-          repeat(kTimes<2>, [&](int k) TDLAB_LAMBDA { errors[i + k] = error_of(memory, some[k]); });
+          if constexpr (kSame<Real, double> && !std::remove_cvref_t<decltype(memory)>::kSummed) {
+            store(errors + i, error_of(memory, Paired(some[0], some[1])));
+          } else {
+            repeat(kTimes<2>,
+                   [&](int k) TDLAB_LAMBDA { errors[i + k] = error_of(memory, some[k]); });
+          }
           note_states(i, 0);
         });
       }
@@ -106,9 +120,9 @@ struct Replay {
         repeat(kTimes<kPairs>, [&](int pair) TDLAB_LAMBDA {
           const i64 i = first + 2 * pair;
           const u64 both = load<u64>(states + i);
-          repeat(kTimes<2>, [&](int k) TDLAB_LAMBDA {
-            memory.add(w, step * errors[i + k], memory.row(half(both, k)));
-          });
+          const auto amounts = scaled_pair(step, errors + i);
+          repeat(kTimes<2>,
+                 [&](int k) TDLAB_LAMBDA { memory.add(w, amounts(k), memory.row(half(both, k))); });
         });
       }
       for (; first < n; ++first) memory.add(w, step * errors[first], memory.row(states[first]));

@@ -43,7 +43,7 @@ class Memory : public Layout {
   }
 
   template <int kIndex>
-  TDLAB_INLINE Real dot(Named<kIndex> vector, const Row& x) const {
+  TDLAB_INLINE auto dot(Named<kIndex> vector, const auto& x) const {
     return kIndex == kHelper ? helper_scale_ * Layout::dot(vector, x) : Layout::dot(vector, x);
   }
   // h . (decay * z + more), given h . more

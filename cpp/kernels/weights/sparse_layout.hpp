@@ -52,6 +52,10 @@ class SparseLayout : public Vectors<Real, kKept> {
     return total;
   }
 
+  TDLAB_INLINE Two dot(auto vector, Both<Row> rows) const {
+    return Two{dot(vector, rows.first), dot(vector, rows.second)};
+  }
+
   // With x moved along by `shift` columns, and by the next few.
   template <int kIndex>
   TDLAB_INLINE Few neighbouring_dots(Named<kIndex>, Row x, u64 shift) const
@@ -60,12 +64,12 @@ class SparseLayout : public Vectors<Real, kKept> {
     return neighbours_in(cells[kIndex] + shift, x);
   }
 
-  TDLAB_INLINE Real difference(Row x, double discount, Row next) const {
+  TDLAB_INLINE auto difference(auto x, auto discount, auto next) const {
     return mul_add(discount, dot(w, next), -dot(w, x));
   }
 
   // delta = reward + discount w . x' - w . x
-  TDLAB_INLINE Real error(const auto& t, double discount) const {
+  TDLAB_INLINE auto error(const auto& t, auto discount) const {
     return difference(t.x, discount, t.next) + t.reward;
   }
 
