@@ -101,12 +101,14 @@ class Actions {
 
 template <class Row, Width kWidth>
 struct ControlTransition : Transition<Row> {
-  Actions<kWidth> actions;
+  const Actions<kWidth>& actions;
 };
 
 template <bool kPlain, Width kWidth>
 class ControlOutcomes {
  public:
+  static constexpr bool kDiscountsVary = !kPlain;
+  static constexpr bool kHasRatios = false;
   const Model model;
   const Actions<kWidth> actions;
 
@@ -116,6 +118,7 @@ class ControlOutcomes {
   TDLAB_INLINE auto at(const auto& memory, u64 id, u64 row, u64 next, double reward) const {
     auto transition = outcomes_.at(memory, id, row, next * actions.count(), reward);
     transition.next_state = next;
+    transition.ratio = 1;
     return ControlTransition<decltype(transition.x), kWidth>{transition, actions};
   }
   TDLAB_INLINE auto at(const auto& memory, u64 id) const {

@@ -59,6 +59,10 @@ Kernel acting_on(const Setup& setup) {
       if constexpr (!Rule::kNeeds.batched) kernel.advance = act<Learner, many>;
       if (has_few_actions(setup) && !model.moves.rows) {
         kernel.advance = act<Learner, few>;
+        if constexpr (Rule::kNeeds.batched) {
+          constexpr Simple plain_few{.steps = true, .actions = Width::few, .model = true};
+          if (model.plain) kernel.advance = act<Learner, plain_few>;
+        }
         if constexpr (tuning == Tuning::hot) {
           if (setup.choices.n_actions == kFew)
             kernel.advance = model.plain ? act<Learner, plain> : act<Learner, full>;

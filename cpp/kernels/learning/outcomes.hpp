@@ -9,6 +9,9 @@ namespace tdlab::TDLAB_TARGET {
 template <bool kPlain>
 class Outcomes {
  public:
+  static constexpr bool kDiscountsVary = !kPlain;
+  static constexpr bool kHasRatios = !kPlain;
+
   TDLAB_INLINE explicit Outcomes(const Setup& setup)
       : model_(setup.model), discount_(model_.details->discount) {}
 

@@ -2,8 +2,9 @@
 // reads each one's error at the old weights, and then all their updates are applied.
 //
 // A scheme has fields(field, setup), start(position), observe(id), largest_batch(setup),
-// cost(setup) and step(memory, outcomes, apply). The last calls apply(n, at, share) for each
-// mini-batch, where at(first, k) gives transition first + k. It may then weigh(errors, n).
+// cost(setup) and step(newest, memory, outcomes, apply). The last stores the newest transition and
+// calls apply(n, at, share) for each mini-batch, where at(first, k) gives transition first + k. It
+// may then weigh(errors, n).
 #pragma once
 
 #include "kernels/replay/paired.hpp"
@@ -45,8 +46,7 @@ struct Replay {
 
   TDLAB_INLINE void update(auto& memory, const auto& newest, double, Real alpha,
                            const auto& outcomes) {
-    observe(newest.id);
-    scheme.step(memory, outcomes, [&](i64 n, auto at, double share) TDLAB_LAMBDA {
+    scheme.step(newest, memory, outcomes, [&](i64 n, auto at, double share) TDLAB_LAMBDA {
       constexpr bool weighs = requires { scheme.weigh(errors, n); };
       if constexpr (!weighs && std::remove_reference_t<decltype(memory)>::kAddsRowsAtOnce) {
         memory.add_rows(n, alpha * share, [&](i64 i) TDLAB_LAMBDA {
@@ -62,50 +62,60 @@ struct Replay {
   }
 
  private:
-  // Loads and stores are the limit, so samples share theirs in pairs.
-  static constexpr int kPairs = kNeeds.tuning == Tuning::hot ? 4 : 0;  // in one turn of a loop
+  // Loads and stores are the limit, so samples share theirs in pairs. Calls visit(i) for those at
+  // i and i + 1, and returns how many samples that took.
+  TDLAB_INLINE static i64 in_pairs(i64 n, auto visit) {
+    constexpr int kPairs = 4;  // in one turn of the loop
+    i64 done = 0;
+    if constexpr (kNeeds.tuning == Tuning::hot) {
+      for (; done + 2 * kPairs <= n; done += 2 * kPairs) {
+        repeat(kTimes<kPairs>, [&](int pair) TDLAB_LAMBDA { visit(done + 2 * pair); });
+      }
+      for (; done + 2 <= n; done += 2) visit(done);
+    }
+    return done;
+  }
 
   TDLAB_INLINE auto error_of(const auto& memory, const auto& t) const {
-    const std::remove_cvref_t<decltype(t)> lone[] = {t};
-    if constexpr (requires { memory.errors(lone); }) {
-      return t.ratio * memory.errors(lone);
+    if constexpr (requires { memory.errors(&t); }) {
+      return t.ratio * memory.template errors<1>(&t);
     } else {
       return t.ratio * read_by(rule, memory, t);
     }
   }
 
-  TDLAB_INLINE void read_errors(const auto& memory, i64 n, auto at) {
-    decltype(at(0, 0)) some[kFew];
-    const auto note_states = [&](i64 first, int k) TDLAB_LAMBDA {
-      store(states + first + k, some[k].state | some[k + 1].state << 32);
-    };
-    i64 first = 0;
-    if constexpr (requires { memory.errors(some); }) {
-      for (; first + kFew <= n; first += kFew) {
-        repeat(kTimes<kFew>, [&](int k) TDLAB_LAMBDA { some[k] = at(first, k); });
-        repeat(kTimes<kFew / 2>, [&](int k) TDLAB_LAMBDA { note_states(first, 2 * k); });
+  TDLAB_INLINE void note_states(i64 i, const auto& even, const auto& odd) {
+    store(states + i, even.state | odd.state << 32);
+  }
+
+  template <class Memory>
+  TDLAB_INLINE void read_errors(const Memory& memory, i64 n, auto at) {
+    using Sample = decltype(at(0, 0));
+    i64 done = 0;
+    if constexpr (requires(Sample t) { memory.errors(&t); }) {
+      for (Sample some[kFew]; done + kFew <= n; done += kFew) {
+        repeat(kTimes<kFew>, [&](int k) TDLAB_LAMBDA { some[k] = at(done, k); });
+        TDLAB_UNROLL for (int k = 0; k < kFew; k += 2) note_states(done + k, some[k], some[k + 1]);
         const auto ratio = [&](int k) TDLAB_LAMBDA { return some[k].ratio; };
-        store(errors + first, few(ratio) * memory.errors(some));
+        store(errors + done, few(ratio) * memory.errors(some));
       }
-    } else if constexpr (kPairs > 0) {
-      for (; first + 2 * kPairs <= n; first += 2 * kPairs) {
-        repeat(kTimes<kPairs>, [&](int pair) TDLAB_LAMBDA {
-          const i64 i = first + 2 * pair;
-          repeat(kTimes<2>, [&](int k) TDLAB_LAMBDA { some[k] = at(i, k); });
-          if constexpr (kSame<Real, double> && !std::remove_cvref_t<decltype(memory)>::kSummed) {
-            store(errors + i, error_of(memory, Paired(some[0], some[1])));
-          } else {
-            repeat(kTimes<2>,
-                   [&](int k) TDLAB_LAMBDA { errors[i + k] = error_of(memory, some[k]); });
-          }
-          note_states(i, 0);
-        });
-      }
+    } else {
+      done = in_pairs(n, [&](auto i) TDLAB_LAMBDA {
+        const Sample even = at(i, 0);
+        const Sample odd = at(i, 1);
+        if constexpr (kSame<Real, double> && !Memory::kSummed) {
+          store(errors + i, error_of(memory, Paired(even, odd)));
+        } else {
+          errors[i] = error_of(memory, even);
+          errors[i + 1] = error_of(memory, odd);
+        }
+        note_states(i, even, odd);
+      });
     }
-    for (; first < n; ++first) {
-      const auto t = at(first, 0);
-      states[first] = u32(t.state);
-      errors[first] = error_of(memory, t);
+    for (; done < n; ++done) {
+      const Sample t = at(done, 0);
+      states[done] = u32(t.state);
+      errors[done] = error_of(memory, t);
     }
   }
 
@@ -115,17 +125,13 @@ struct Replay {
         return ScaledRow<Real>{errors[i], memory.row(states[i])};
       });
     } else {
-      i64 first = 0;
-      for (; kPairs && first + 2 * kPairs <= n; first += 2 * kPairs) {
-        repeat(kTimes<kPairs>, [&](int pair) TDLAB_LAMBDA {
-          const i64 i = first + 2 * pair;
-          const u64 both = load<u64>(states + i);
-          const auto amounts = scaled_pair(step, errors + i);
-          repeat(kTimes<2>,
-                 [&](int k) TDLAB_LAMBDA { memory.add(w, amounts(k), memory.row(half(both, k))); });
-        });
-      }
-      for (; first < n; ++first) memory.add(w, step * errors[first], memory.row(states[first]));
+      i64 done = in_pairs(n, [&](i64 i) TDLAB_LAMBDA {
+        const u64 both = load<u64>(states + i);
+        const auto amount = scaled_pair(step, errors + i);
+        repeat(kTimes<2>,
+               [&](int k) TDLAB_LAMBDA { memory.add(w, amount(k), memory.row(half(both, k))); });
+      });
+      for (; done < n; ++done) memory.add(w, step * errors[done], memory.row(states[done]));
     }
   }
 };

@@ -70,7 +70,8 @@ class Listed {
     with_chosen([&](auto& scheme) { scheme.observe(id); });
   }
 
-  TDLAB_INLINE void step(const auto& memory, const auto& outcomes, auto apply) {
+  TDLAB_INLINE void step(const auto& newest, const auto& memory, const auto& outcomes, auto apply) {
+    observe(u32(newest.id));
     const Drawn drawn = draw();
     const i64 size = drawn.one_by_one ? 1 : drawn.n;
     for (i64 done = 0; done < drawn.n; done += size) {

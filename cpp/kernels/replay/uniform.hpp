@@ -108,6 +108,8 @@ class NearUniform {
     draws_.fields(field, setup);
     field.working(states_, setup.sizes.buffer_size);
     field.working(rewards_, setup.sizes.buffer_size);
+    field.working(discounts_, setup.sizes.buffer_size);
+    field.working(ratios_, setup.sizes.buffer_size);
   }
 
   void start(const Position& position) {
@@ -118,23 +120,36 @@ class NearUniform {
 
   TDLAB_INLINE void observe(u32 id) { put(history_.ring.push(), id); }
 
-  TDLAB_INLINE void step(const auto& memory, const auto& outcomes, auto apply) {
+  TDLAB_INLINE void step(const auto& newest, const auto& memory, const auto& outcomes, auto apply) {
+    const u32 head = history_.ring.push();
+    put(head, u32(newest.id), newest.state | newest.next_state << 32, newest.reward);
+    if (outcomes.kDiscountsVary) discounts_[head] = newest.discount;
+    if (outcomes.kHasRatios) ratios_[head] = newest.ratio;
+
     const u32* slots = draws_.batch(history_);
     const auto at = [&](i64 first, int k) TDLAB_LAMBDA {
       const u64 slot = half(load<u64>(slots + first + k / 2 * 2), k);
       const u64 states = states_[slot];
-      return outcomes.at(memory, history_.ids[slot], u32(states), states >> 32, rewards_[slot]);
+      auto t = outcomes.at(memory, history_.ids[slot], u32(states), states >> 32, rewards_[slot]);
+      if (outcomes.kDiscountsVary) t.discount = discounts_[slot];
+      if (outcomes.kHasRatios) t.ratio = ratios_[slot];
+      return t;
     };
     apply(draws_.batch_size, at, share_);
     draws_.move_on();
   }
 
  private:
-  TDLAB_INLINE void put(u32 slot, u32 id) {
+  TDLAB_INLINE void put(u32 slot, u32 id, u64 states, double reward) {
     history_.ids[slot] = id;
+    states_[slot] = states;
+    rewards_[slot] = reward;
+  }
+  TDLAB_INLINE void put(u32 slot, u32 id) {
     const Slot* slots = model_->moves.slots;
-    states_[slot] = row_of(*model_, id) | u64(next_state(slots, id)) << 32;
-    rewards_[slot] = reward(slots, id);
+    put(slot, id, row_of(*model_, id) | u64(next_state(slots, id)) << 32, reward(slots, id));
+    discounts_[slot] = detail_of(*model_, id).discount;
+    ratios_[slot] = detail_of(*model_, id).ratio;
   }
 
   History history_;
@@ -142,6 +157,7 @@ class NearUniform {
   const Model* model_;
   u64* states_;  // the one left in the low half
   double* rewards_;
+  double *discounts_, *ratios_;  // kept up only by a loop that reads them
   double share_;
 };
 

@@ -139,8 +139,8 @@ class DenseLayout : public Vectors<Wide, kKept> {
 
   // The errors of kFew transitions, which share the weights' loads and one sum across lanes, or
   // with the same bits that of one.
-  template <class Transition, int kCount>
-  TDLAB_INLINE auto errors(const Transition (&t)[kCount]) const
+  template <int kCount = kFew>
+  TDLAB_INLINE auto errors(const auto* t) const
     requires(!kSweep)
   {
     Wide totals[kCount];
