@@ -199,3 +199,9 @@ def test_a_ready_bound_for_another_learner_is_refused(ax):
     result = td.simulate(MRP, td.MeanAdjustedTD(0.1, 20), 100, metrics="fixed_point_error")
     with pytest.raises(td.AssumptionError, match="worked out for"):
         td.plot.learning_curves(result, bound=bound, ax=ax)
+
+
+def test_only_the_lowest_panels_name_the_x_axis():
+    learner = td.TD(td.sweep(np.linspace(0.01, 0.07, 7)), td.sweep(np.linspace(0, 0.5, 6)))
+    figure = td.plot.learning_curves(td.simulate(MRP, learner, 50, runs=2)).figure
+    assert [ax.get_xlabel() for ax in figure.axes] == [""] * 3 + ["steps"] * 3

@@ -23,9 +23,13 @@ _STAGGER = 0.018  # of the axis, between the marks of curves that are unstable a
 _MOST_STAGGERED = 6
 
 
+def _rows_and_columns(n_panels: int) -> tuple[int, int]:
+    rows = math.ceil(n_panels / _PANELS_PER_ROW)
+    return rows, math.ceil(n_panels / rows)
+
+
 def new_axes(count: int = 1, *, share: bool = True) -> "list[Axes]":
-    rows = math.ceil(count / _PANELS_PER_ROW)
-    columns = math.ceil(count / rows)
+    rows, columns = _rows_and_columns(count)
     size = (7.2, 4.2) if count == 1 else (1.6 + 2.9 * columns, 0.9 + 2.6 * rows)
     figure = extra("matplotlib.pyplot", "plot").figure(figsize=size, layout="constrained")
     grid = figure.subplots(rows, columns, sharex=share, sharey=share, squeeze=False).ravel()
@@ -185,7 +189,8 @@ def finish(
         panels[0].set(xlabel=xlabel, ylabel=ylabel)
     else:
         panels[0].figure.supylabel(ylabel.replace("\n", " "), fontsize="medium")
-        for ax in panels[-_PANELS_PER_ROW:]:
+        _, columns = _rows_and_columns(len(panels))
+        for ax in panels[-columns:]:
             ax.set_xlabel(xlabel)
     _add_legend(panels, canvases)
 
