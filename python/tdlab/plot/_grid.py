@@ -16,6 +16,11 @@ if TYPE_CHECKING:
 
 _MOST_ARROWS = 2500
 _TIED = 1e-9  # of the values' size
+_LEAST_SHARE = 0.1  # of the greedy choices, below which an action has no arrow
+_LONGEST_ARROW = 0.42  # of a cell, so that neighbours' arrows do not touch
+_LIGHT = 0.45  # the brightness above which black shows better than white
+_CORNER = 0.28  # how far a letter moves from the middle to clear the arrows
+_IN_CELLS: dict[str, Any] = {"angles": "xy", "scale_units": "xy", "scale": 1, "units": "xy"}
 
 
 def _figures(source: Result | MDP) -> tuple[MDP, Array, Array]:
@@ -25,7 +30,7 @@ def _figures(source: Result | MDP) -> tuple[MDP, Array, Array]:
         q = source.optimal_q_values[None]
     else:
         result = check.instance("source", source, Result, "a Result of control, or an MDP")
-        for field in result.experiment.axes:
+        if field := next(iter(result.experiment.axes), None):
             raise ValueError(
                 f"the result sweeps {field}; choose one setting, with .sel({field}=...)"
             )
@@ -50,6 +55,32 @@ def _cells(mdp: MDP, shape: tuple[int, int] | None) -> Array:
     return np.full(sizes, ".")
 
 
+def _new_axes(height: int, width: int) -> "Axes":
+    scale = min(6 / width, 4.5 / height, 0.8)
+    size = scale * width + 1.5, max(scale * height + 0.5, 2)
+    figure = extra("matplotlib.pyplot", "plot").figure(figsize=size, layout="constrained")
+    ax: Axes = figure.subplots()
+    return ax
+
+
+def _draw_arrows(ax: "Axes", shares: Array, *, moves: str, width: int, ink: Array) -> None:
+    states, actions = np.nonzero(shares > _LEAST_SHARE)
+    directions = np.array([MOVES[move] for move in moves])[actions]
+    down, right = directions.T * _LONGEST_ARROW * np.sqrt(shares[states, actions])
+    rows, columns = np.divmod(states, width)
+    ax.quiver(columns, rows, right, down, color=ink[states], width=0.045, **_IN_CELLS)
+
+
+def _draw_letters(ax: "Axes", cells: Array, *, idle: Array, ink: Array) -> None:
+    for state in np.flatnonzero(~np.isin(cells, [".", "F", WALL])):
+        row, column = divmod(state, cells.shape[1])
+        shift = 0 if idle[state] else _CORNER
+        place = column - shift, row - shift
+        ax.text(
+            *place, cells.flat[state], color=ink[state], ha="center", va="center", parse_math=False
+        )
+
+
 def grid(
     source: Result | MDP,
     *,
@@ -72,43 +103,20 @@ def grid(
         )
     height, width = cells.shape
     if ax is None:
-        scale = min(6 / width, 4.5 / height, 0.8)
-        size = scale * width + 1.5, max(scale * height + 0.5, 2)
-        ax = (
-            extra("matplotlib.pyplot", "plot").figure(figsize=size, layout="constrained").subplots()
-        )
+        ax = _new_axes(height, width)
     idle = ~mdp.reachable_from(mdp.start_law)
     colours = extra("matplotlib", "plot").colormaps.get_cmap(style.pop("cmap", "viridis"))
     shown = np.ma.masked_array(values, idle).reshape(cells.shape)
     image = ax.imshow(shown, cmap=colours.with_extremes(bad="0.9"), **style)
-    ax.imshow(
-        np.ma.masked_array(np.ones(cells.shape), cells != WALL), cmap="Greys", vmin=0, vmax=1.3
-    )
+    walls = np.ma.masked_array(np.ones(cells.shape), cells != WALL)
+    ax.imshow(walls, cmap="Greys", vmin=0, vmax=1.3)
     bar = ax.inset_axes((1.02, 0, 0.035 * max(height / width, 0.7), 1))
     ax.figure.colorbar(image, cax=bar, label="value")
     ax.set(xticks=[], yticks=[])
     if cells.size > _MOST_ARROWS:
         return ax
-    ink = np.where(np.asarray(image.to_rgba(values))[:, :3].mean(axis=1) > 0.45, "black", "white")
-    ink[idle] = "black"
-    states, actions = np.nonzero(shares * ~idle[:, None] > 0.1)
-    down, right = (
-        np.array([MOVES[x] for x in moves])[actions].T * 0.42 * shares[states, actions] ** 0.5
-    )
-    rows, columns = np.divmod(states, width)
-    look: dict[str, Any] = {
-        "angles": "xy",
-        "scale_units": "xy",
-        "scale": 1,
-        "units": "xy",
-        "width": 0.045,
-    }
-    ax.quiver(columns, rows, right, down, color=ink[states], **look)
-    for state in np.flatnonzero(~np.isin(cells, [".", "F", WALL])):
-        row, column = divmod(state, width)
-        shift = 0 if idle[state] else 0.28
-        place = column - shift, row - shift
-        ax.text(
-            *place, cells.flat[state], color=ink[state], ha="center", va="center", parse_math=False
-        )
+    brightness = np.asarray(image.to_rgba(values))[:, :3].mean(axis=1)
+    ink = np.where(idle | (brightness > _LIGHT), "black", "white")
+    _draw_arrows(ax, shares * ~idle[:, None], moves=moves, width=width, ink=ink)
+    _draw_letters(ax, cells, idle=idle, ink=ink)
     return ax
