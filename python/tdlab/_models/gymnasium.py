@@ -21,6 +21,7 @@ class Environment(NamedTuple):
     start: Any
     terminal: Array
     time_limit: int | None
+    layout: tuple[str, ...] | None
 
 
 def _made(env: Any, options: dict[str, Any]) -> Any:
@@ -91,12 +92,28 @@ def _terminal(listed: edges.Edges, shape: edges.Shape, start: Any) -> Array:
     return np.flatnonzero((ends | (np.bincount(state, possible, n) == 0)) & ~live)
 
 
+def _layout(env: Any, n_states: int) -> tuple[str, ...] | None:
+    """The map of FrozenLake or CliffWalking. Other grids may number their actions in any way."""
+    toy_text = extra("gymnasium.envs.toy_text", "gymnasium")
+    inner = env.unwrapped
+    if isinstance(inner, toy_text.FrozenLakeEnv):
+        cells = inner.desc.astype(str)
+    elif isinstance(inner, toy_text.CliffWalkingEnv):
+        cells = np.full(inner.shape, ".")
+        cells.flat[inner.start_state_index] = "S"
+        cells[-1, -1] = "G"
+    else:
+        return None
+    return tuple(map("".join, cells)) if cells.size == n_states else None
+
+
 def read(env: Any, options: dict[str, Any], start: Any) -> Environment:
     if options and not isinstance(env, str):
         raise TypeError(f"the options {list(options)} need env to be an id; set them on env itself")
     if isinstance(env, Mapping | list | tuple):
         listed, shape = _edges(env, None)
         time_limit = None
+        layout = None
     else:
         env = _made(env, options)
         if (P := _attribute(env, "P")) is None:
@@ -111,6 +128,9 @@ def read(env: Any, options: dict[str, Any], start: Any) -> Environment:
         start = trial.start_law(law) if start is None else start
         trial.check_steps()
         time_limit = _attribute(env, "_max_episode_steps")
+        layout = _layout(env, shape.n_states)
     terminal = _terminal(listed, shape, start)
     outcomes, available = edges.outcomes_of("P", listed, shape, terminal)
-    return Environment(outcomes, available, start, terminal, time_limit)
+    return Environment(
+        outcomes, available, start=start, terminal=terminal, time_limit=time_limit, layout=layout
+    )

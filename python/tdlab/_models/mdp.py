@@ -219,6 +219,7 @@ class MDP(Model):
             start=found.start,
             terminal=found.terminal,
             max_episode_steps=found.time_limit,
+            layout=found.layout,
         )
 
     @property

@@ -60,7 +60,9 @@ def _difference(wanted: Experiment, saved: Experiment) -> str | None:
     if list(map(len, wanted.tasks)) != list(map(len, saved.tasks)):
         return "the number of problems"
     for (*_, ours), (*_, theirs) in zip(wanted.each_task(), saved.each_task(), strict=True):
-        (our_facts, a), (their_facts, b) = map(task_codec.encode, (ours, theirs))
+        our_facts, a = task_codec.encode(ours)
+        their_facts, b = task_codec.encode(theirs)
+        our_facts.pop("layout", None)  # only plots read it
         if name := _differing(our_facts, their_facts):
             return name
         for name in sorted((a.keys() | b.keys()) - {"whitening", "model_behavior"}):  # derived

@@ -14,6 +14,7 @@ from tdlab._support.types import Array
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+_LAKE_MOVES = "LDRU"
 _MOST_ARROWS = 2500
 _TIED = 1e-9  # of the values' size
 _LEAST_SHARE = 0.1  # of the greedy choices, below which an action has no arrow
@@ -53,6 +54,22 @@ def _cells(mdp: MDP, shape: tuple[int, int] | None) -> Array:
             f"shape={check.show(shape)} does not fit {mdp.n_states} states; pass (rows, columns)"
         )
     return np.full(sizes, ".")
+
+
+def _moves_like_the_lake(mdp: MDP, shape: tuple[int, int]) -> bool:
+    """Whether each action can go FrozenLake's way, and never goes against it.
+
+    A saved map does not say where it came from, and `gridworld` takes the lake's letters too.
+    """
+    outcomes = mdp.outcomes
+    state, action = np.divmod(outcomes.row, mdp.n_actions)
+    row, column = np.divmod(state, shape[1])
+    down, right = np.array([MOVES[move] for move in _LAKE_MOVES])[action].T
+    ahead = np.ravel_multi_index((row + down, column + right), shape, mode="clip")
+    behind = np.ravel_multi_index((row - down, column - right), shape, mode="clip")
+    advances = (outcomes.next_state == ahead) | np.isin(state, mdp.terminal)
+    retreats = (outcomes.next_state == behind) & (behind != state)
+    return bool(outcomes.totals(advances).all() and not retreats.any())
 
 
 def _new_axes(height: int, width: int) -> "Axes":
@@ -102,6 +119,8 @@ def grid(
             f"moves={moves!r}; pass one of U, R, D and L for each of {mdp.n_actions} actions"
         )
     height, width = cells.shape
+    if mdp.layout and moves == "URDL" and _moves_like_the_lake(mdp, (height, width)):
+        moves = _LAKE_MOVES
     if ax is None:
         ax = _new_axes(height, width)
     idle = ~mdp.reachable_from(mdp.start_law)
