@@ -24,6 +24,12 @@ def at_best(result: Result, metric: str | None, over: Over) -> Result:
     return result.sel(**result.best(metric, over))
 
 
+def each_problem(result: Result) -> list[dict[str, object]]:
+    """What selects each swept problem; with no such sweep, one selection of everything."""
+    axis = result.experiment.problem_axis
+    return [{name: label} for name, labels in axis.items() for label in labels] or [{}]
+
+
 class Comparison(Mapping[str, Result]):
     """What `compare` returns: a mapping from each learner's name to its Result."""
 
@@ -60,7 +66,7 @@ class Comparison(Mapping[str, Result]):
         a 95% interval and the number of runs that diverged.
         """
         axis = self._first.experiment.problem_axis
-        problems: list[dict[str, object]] = [{x: label} for x in axis for label in axis[x]] or [{}]
+        problems = each_problem(self._first)
         fields = dict.fromkeys(x for result in self.values() for x in result.experiment.grid.axes)
         rows = []
         for name, result in self.items():

@@ -88,7 +88,7 @@ def canvas_of(ax: "Axes") -> Canvas:
 
 
 def draw(
-    ax: "Axes", canvas: Canvas, curve: Curve, style: Mapping[str, Any], opacity: float
+    ax: "Axes", canvas: Canvas, curve: Curve, *, style: Mapping[str, Any], opacity: float
 ) -> "Line2D":
     (line,) = ax.plot(curve.x, np.where(np.abs(curve.mean) < LARGEST, curve.mean, np.nan), **style)
     shown = curve.counts & np.isfinite(curve.high)
@@ -122,9 +122,11 @@ def _run_off(ax: "Axes", canvas: Canvas, top: float) -> None:
             old.remove()
     canvas.marks.clear()
     for reference, curve in canvas.lines:
-        is_study = (line := reference()) is not None and line.get_marker() != "None"
+        if (line := reference()) is None:
+            continue
+        is_study = line.get_marker() != "None"
         above = (curve.mean > top) | (is_study & ~curve.counts & ~np.isnan(curve.mean))
-        if not line or not above.any():
+        if not above.any():
             continue
         line.set_ydata(np.minimum(curve.mean, max(top, abs(top) * _FAR_ABOVE)))
         # A curve is marked where it leaves; a parameter study's, at each setting that is out.
@@ -173,7 +175,7 @@ def _add_legend(panels: "Sequence[Axes]", canvases: Sequence[Canvas]) -> None:
 
 
 def finish(
-    panels: "Sequence[Axes]", canvases: Sequence[Canvas], xlabel: str, ylabel: str, *, linear: bool
+    panels: "Sequence[Axes]", canvases: Sequence[Canvas], *, xlabel: str, ylabel: str, linear: bool
 ) -> None:
     heights = np.concatenate([x for canvas in canvases for x in canvas.heights])
     if not heights.size:  # all are unstable

@@ -2,12 +2,12 @@
 
 import itertools
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from tdlab._evaluation.control import OWN_NAMES
-from tdlab._results.comparison import Comparison, at_best
+from tdlab._results.comparison import Comparison, at_best, each_problem
 from tdlab._results.result import Over, Result
 from tdlab._results.statistics import of_metric
 from tdlab._support import checks as check
@@ -24,14 +24,22 @@ if TYPE_CHECKING:
 Part = tuple[Result, dict[str, object], str]  # with what tells it from the others, and a note
 
 
+class _Figures(NamedTuple):
+    """One of each for each setting."""
+
+    mean: Array
+    low: Array
+    high: Array
+    stable: Array
+
+
 def _parts(result: Result | Comparison, metric: str, over: Over, keep: str = "") -> Iterator[Part]:
     """A Result whole; of a Comparison, each learner at its best on each problem."""
     if isinstance(result, Result):
         yield result, {}, ""
         return
     for name, own in result.items():
-        axis = own.experiment.problem_axis
-        for problem in [{x: label} for x in axis for label in axis[x]] or [{}]:
+        for problem in each_problem(own):
             narrowed = own.sel(**problem)
             best = {x: value for x, value in narrowed.best(metric, over).items() if x != keep}
             note = f"({_names.of_setting(best)})" if best else ""
@@ -48,18 +56,17 @@ def _over_time(part: Part, metric: str, theory: _overlays.Theory) -> Iterator[Cu
     errors = result[metric]
     times = errors[result.experiment.unit].to_numpy()
     mean, low, high = of_metric(metric, errors.to_numpy(), axis=-2)
-    unstable = ~_figures(result, metric, "last")[-1]
+    stable = _figures(result, metric, "last").stable
     diverged = result.diverged_at.notnull().any("run").to_numpy()
     ceilings = _errors.ceilings(result, metric)
     for place, setting in _places(result.experiment.axes):
+        in_range = np.isfinite(mean[place]) & (np.abs(mean[place]) <= ceilings[place])
         yield Curve(
             x=times,
             mean=mean[place],
             low=low[place],
             high=high[place],
-            counts=(np.abs(mean[place]) <= ceilings[place])
-            & np.isfinite(mean[place])
-            & ~unstable[place],
+            counts=in_range & stable[place],
             setting=identity | setting,
             note=f"{note} (diverged)".strip() if diverged[place] else note,
             overlays=theory.curves(result, setting, metric),
@@ -92,32 +99,32 @@ def learning_curves(
     parts = _parts(result, metric, _errors.read_over(over))
     curves = [curve for part in parts for curve in _over_time(part, metric, theory)]
     theory.require_drawn()
-    panels, canvases = Encoding(curves, one_panel=ax is not None).draw(curves, ax, label, style)
+    encoding = Encoding(curves, one_panel=ax is not None)
+    panels, canvases = encoding.draw(curves, ax, label=label, style=style)
     positive = curves[0].x[curves[0].x > 0]
     if len(positive) > 2 and np.median(positive) < positive[-1] / 4:
         panels[0].set_xscale("log", nonpositive="mask")
     _canvas.finish(
         panels,
         canvases,
-        f"{first.experiment.unit}s",
-        _names.of_metric(metric),
+        xlabel=f"{first.experiment.unit}s",
+        ylabel=_names.of_metric(metric),
         linear=metric in OWN_NAMES,
     )
     return panels[0]
 
 
-def _figures(result: Result, metric: str, over: Over) -> Sequence[Array]:
-    """For each setting: the mean, its interval, and whether it is stable."""
-    figures = of_metric(metric, result.over(over, metric).to_numpy(), axis=-1)
-    return *figures, ~_errors.unstable(result, metric, figures[0])
+def _figures(result: Result, metric: str, over: Over) -> _Figures:
+    mean, low, high = of_metric(metric, result.over(over, metric).to_numpy(), axis=-1)
+    return _Figures(mean, low, high, stable=~_errors.unstable(result, metric, mean))
 
 
 def _over_field(
-    part: Part, metric: str, over: Over, field: str, places: dict[object, float]
+    part: Part, metric: str, over: Over, *, field: str, places: dict[object, float]
 ) -> Iterator[Curve]:
     result, identity, note = part
     axes = dict(result.experiment.axes)
-    columns = _figures(result, metric, over)
+    columns = list(_figures(result, metric, over))
     if field in axes:
         x = np.array([places[value] for value in axes[field]])
         columns = [np.moveaxis(y, list(axes).index(field), -1)[..., x.argsort()] for y in columns]
@@ -129,21 +136,28 @@ def _over_field(
         mean, low, high, counts = (y[place] for y in columns)
         is_level = field not in result.experiment.axes
         yield Curve(
-            np.sort(x), mean, low, high, counts, identity | setting, note, is_level=is_level
+            x=np.sort(x),
+            mean=mean,
+            low=low,
+            high=high,
+            counts=counts,
+            setting=identity | setting,
+            note=note,
+            is_level=is_level,
         )
 
 
 def _over_problems(
-    study: Comparison, metric: str, over: Over, field: str, places: dict[object, float]
+    study: Comparison, metric: str, over: Over, *, field: str, places: dict[object, float]
 ) -> Iterator[Curve]:
     """Each learner at its best on each problem, as `summary` has it."""
+    labels = sorted(places, key=places.__getitem__)
+    x = np.sort(list(places.values()))
     for name, result in study.items():
-        problems = (
-            result.sel(**{field: label}) for label in sorted(places, key=places.__getitem__)
-        )
-        points = [_figures(at_best(x, metric, over), metric, over) for x in problems]
+        problems = (result.sel(**{field: label}) for label in labels)
+        points = [_figures(at_best(own, metric, over), metric, over) for own in problems]
         mean, low, high, counts = map(np.array, zip(*points, strict=True))
-        yield Curve(np.sort(list(places.values())), mean, low, high, counts, {"learner": name})
+        yield Curve(x=x, mean=mean, low=low, high=high, counts=counts, setting={"learner": name})
 
 
 def _set_field_axis(ax: "Axes", places: dict[object, float]) -> None:
@@ -174,7 +188,8 @@ def sensitivity(
     A Comparison has a line for each learner, at its best other settings; one that does not sweep
     the field is level. `over` is "last" for the final error, or "auc" (also called "mean").
     """
-    every_axes = [own.experiment.axes for own in _errors.results_of(result)]
+    results = _errors.results_of(result)
+    every_axes = [own.experiment.axes for own in results]
     fields = list(dict.fromkeys(itertools.chain(*every_axes)))
     metric = _errors.read_metric(result, metric)
     by = _errors.read_over(over)
@@ -182,25 +197,22 @@ def sensitivity(
         raise ValueError(f"{result} sweeps nothing; give a field td.sweep([...])")
     field = check.choice("field", field or fields[0], fields)
     values = list(dict.fromkeys(value for axes in every_axes for value in axes.get(field, ())))
-    places = dict(
-        zip(values, values if _names.are_numbers(values) else range(len(values)), strict=True)
-    )
-    if (
-        isinstance(result, Comparison)
-        and field in next(iter(result.values())).experiment.problem_axis
-    ):
-        curves = list(_over_problems(result, metric, by, field, places))
+    positions = values if _names.are_numbers(values) else range(len(values))
+    places = dict(zip(values, positions, strict=True))
+    if isinstance(result, Comparison) and field in results[0].experiment.problem_axis:
+        curves = list(_over_problems(result, metric, by, field=field, places=places))
     else:
-        parts = _parts(result, metric, by, keep=field)
-        curves = [curve for part in parts for curve in _over_field(part, metric, by, field, places)]
-    look = {"marker": "."} | style
-    panels, canvases = Encoding(curves, one_panel=ax is not None).draw(curves, ax, label, look)
+        curves = []
+        for part in _parts(result, metric, by, keep=field):
+            curves += _over_field(part, metric, by, field=field, places=places)
+    encoding = Encoding(curves, one_panel=ax is not None)
+    panels, canvases = encoding.draw(curves, ax, label=label, style={"marker": "."} | style)
     _set_field_axis(panels[0], places)
     _canvas.finish(
         panels,
         canvases,
-        _names.of_field(field),
-        _names.of_metric(metric, by),
+        xlabel=_names.of_field(field),
+        ylabel=_names.of_metric(metric, by),
         linear=metric in OWN_NAMES,
     )
     return panels[0]

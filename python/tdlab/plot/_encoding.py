@@ -33,6 +33,25 @@ def _joined(*names: str, note: str) -> str:
     return f"{', '.join(filter(None, names))} {note}".strip()
 
 
+def _number(curve: Curve, fields: Sequence[str], keys: Sequence[tuple[object, ...]]) -> int:
+    """Where the curve's values of these fields stand among the distinct ones."""
+    return keys.index(tuple(curve.setting[field] for field in fields))
+
+
+def _names_of(fields: Sequence[str], keys: Sequence[tuple[object, ...]]) -> list[str]:
+    if not fields:
+        return []
+    return [_names.of_setting(dict(zip(fields, key, strict=True)), _firsts(keys)) for key in keys]
+
+
+def _line_label(curve: Curve, label: str) -> str:
+    fields = [
+        str(value) if field == "learner" else f"{field}={_names.of_value(value)}"
+        for field, value in curve.setting.items()
+    ]
+    return _joined(label, *fields, note=curve.note)
+
+
 class Encoding:
     def __init__(self, curves: Sequence[Curve], *, one_panel: bool) -> None:
         counts = {field: len(_distinct(curves, [field])) for field in curves[0].setting}
@@ -51,7 +70,7 @@ class Encoding:
                 f"the result has {len(curves):,} settings over {fields}, too many to tell apart; "
                 f"fix a field with .sel({fields[-1]}=...)"
             )
-        values = [key[0] for key in self.colours if key]
+        values = _firsts(self.colours)
         self.ramped = len(values) > _MOST_COLOURS and self.coloured != ["learner"]
         if self.ramped and _names.are_numbers(values):
             self.colours.sort()
@@ -62,11 +81,9 @@ class Encoding:
     def _colour(self, number: int, drawn_before: int) -> object:
         if self.ramped:
             return self.ramp(number)
-        return (
-            f"C{number + drawn_before}"
-            if len(self.colours) <= _MOST_COLOURS
-            else self.wide_cycle(number % 20)
-        )
+        if len(self.colours) <= _MOST_COLOURS:
+            return f"C{number + drawn_before}"
+        return self.wide_cycle(number % self.wide_cycle.N)
 
     def _line_style(self, number: int) -> dict[str, Any]:
         turn, dashes = divmod(number, len(_DASHES))
@@ -84,7 +101,7 @@ class Encoding:
         labels = [_names.of_value(values[i], values) for i in ticks]
         bar.set_ticks(ticks, labels=labels, parse_math=False)
 
-    def _draw_overlays(self, ax: "Axes", canvas: Canvas, curve: Curve, colour: object) -> None:
+    def _draw_overlays(self, ax: "Axes", canvas: Canvas, curve: Curve, *, colour: object) -> None:
         for name, dashes, x, y, vacuous in curve.overlays:
             if np.any(vacuous):
                 name += " (vacuous)" if np.all(vacuous) else " (partly vacuous)"
@@ -100,54 +117,37 @@ class Encoding:
             canvas.legend.setdefault(name, legend_line(color="0.3", **look))
 
     def draw(
-        self, curves: Sequence[Curve], ax: "Axes | None", label: str, style: Mapping[str, object]
+        self, curves: Sequence[Curve], ax: "Axes | None", *, label: str, style: Mapping[str, object]
     ) -> "tuple[list[Axes], list[Canvas]]":
         panels = [ax] if ax else _canvas.new_axes(len(self.panels))
         canvases = list(map(_canvas.canvas_of, panels))
-        drawn_before = len(panels[0].lines) and len(
-            {str(line.get_color()) for line in panels[0].lines}
-        )
+        drawn_before = len({str(line.get_color()) for line in panels[0].lines})
         lines = extra("matplotlib.lines", "plot").Line2D
         given = extra("matplotlib.cbook", "plot").normalize_kwargs(style, lines)
         opacity = 0.2 if len(curves) <= _MOST_STYLED * len(panels) else 0.1
         has_theory = any(x.dashes in _THEORY_MARKERS for curve in curves for x in curve.overlays)
         placed = []
         for curve in curves:
-            colour, dashes, panel = (
-                keys.index(_distinct([curve], fields)[0])
-                for keys, fields in [
-                    (self.colours, self.coloured),
-                    (self.styles, self.styled),
-                    (self.panels, self.panelled),
-                ]
-            )
+            colour = _number(curve, self.coloured, self.colours)
+            dashes = _number(curve, self.styled, self.styles)
+            panel = _number(curve, self.panelled, self.panels)
             look = {"color": self._colour(colour, drawn_before), **self._line_style(dashes)}
             look |= (_BENEATH_THEORY if has_theory else {}) | given
             look |= {"marker": "None"} if curve.is_level else {}
-            fields = [
-                x if field == "learner" else f"{field}={_names.of_value(x)}"
-                for field, x in curve.setting.items()
-            ]
-            look["label"] = _joined(label, *map(str, fields), note=curve.note)
-            line = _canvas.draw(panels[panel], canvases[panel], curve, look, opacity)
-            placed.append((panels[panel], canvases[panel], curve, line.get_color()))
-            own = _names.of_setting(
-                {x: curve.setting[x] for x in self.coloured}, _firsts(self.colours)
-            )
-            name = _joined(label, own, note=curve.note if len(curves) == len(self.colours) else "")
+            look["label"] = _line_label(curve, label)
+            line = _canvas.draw(panels[panel], canvases[panel], curve, style=look, opacity=opacity)
+            placed.append((panel, curve, line.get_color()))
+            coloured = {field: curve.setting[field] for field in self.coloured}
+            note = curve.note if len(curves) == len(self.colours) else ""
+            name = _joined(label, _names.of_setting(coloured, _firsts(self.colours)), note=note)
             if name and not self.ramped:
-                canvases[0].legend.setdefault(
-                    name, legend_line(**look | {"linestyle": given.get("linestyle", "-")})
-                )
-        for number, key in enumerate(self.styles if self.styled else []):
-            name = _names.of_setting(dict(zip(self.styled, key, strict=True)), _firsts(self.styles))
+                sample = legend_line(**look | {"linestyle": given.get("linestyle", "-")})
+                canvases[0].legend.setdefault(name, sample)
+        for number, name in enumerate(_names_of(self.styled, self.styles)):
             canvases[0].legend[name] = legend_line(color="0.3", **self._line_style(number))
-        for place in placed:
-            self._draw_overlays(*place)
-        for titled, key in zip(panels, self.panels if self.panelled else [], strict=False):
-            title = _names.of_setting(
-                dict(zip(self.panelled, key, strict=True)), _firsts(self.panels)
-            )
+        for panel, curve, shade in placed:
+            self._draw_overlays(panels[panel], canvases[panel], curve, colour=shade)
+        for titled, title in zip(panels, _names_of(self.panelled, self.panels), strict=False):
             titled.set_title(title, fontsize="medium", parse_math=False)
         if self.ramped:
             self._add_colour_bar(panels)

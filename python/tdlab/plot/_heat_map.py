@@ -1,5 +1,6 @@
 """Errors over two swept fields."""
 
+import math
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -44,9 +45,8 @@ def _scale(errors: Array, linear: bool) -> object:
     colors = extra("matplotlib.colors", "plot")
     if not errors.size:
         return colors.Normalize(0, 1)
-    return (colors.LogNorm if errors.min() > 0 and not linear else colors.Normalize)(
-        errors.min(), errors.max()
-    )
+    kind = colors.LogNorm if errors.min() > 0 and not linear else colors.Normalize
+    return kind(errors.min(), errors.max())
 
 
 def heat_map(
@@ -90,7 +90,7 @@ def heat_map(
             (panel.yaxis, panel.xaxis), own.experiment.axes.items(), strict=True
         ):
             most = _MOST_TICKS // 2 if len(panels) > 1 and axis is panel.xaxis else _MOST_TICKS
-            ticks = range(0, len(labels), -(-len(labels) // most))
+            ticks = range(0, len(labels), math.ceil(len(labels) / most))
             names = [_names.of_value(labels[i], labels) for i in ticks]
             axis.set_ticks(ticks, names, parse_math=False)
             axis.set_label_text(_names.of_field(field))

@@ -62,7 +62,9 @@ def _place_in(bound: Bound, single: Result) -> tuple[int, ...]:
     raise AssumptionError(f"{bound.name} was worked out for {bound.learner}, not {single.learner}")
 
 
-def _bound_curve(single: Result, task: Task, given: BoundLike, metric: str, dashes: str) -> Overlay:
+def _bound_curve(
+    single: Result, task: Task, given: BoundLike, *, metric: str, dashes: str
+) -> Overlay:
     bound = given if isinstance(given, Bound) else _evaluated(single, task, given)
     average = getattr(single.learner, "average", False)
     iterate = {True: "average", False: "last"}.get(average, "tail")
@@ -74,7 +76,7 @@ def _bound_curve(single: Result, task: Task, given: BoundLike, metric: str, dash
         )
     place = _place_in(bound, single)
     total, vacuous = (np.atleast_1d(np.asarray(x)[place]) for x in (bound.total, bound.vacuous))
-    return Overlay(bound.name, dashes, np.atleast_1d(bound.steps), total, vacuous)
+    return Overlay(bound.name, dashes, x=np.atleast_1d(bound.steps), y=total, vacuous=vacuous)
 
 
 def _exact(single: Result, task: Task, metric: str, times: Array) -> tuple[str, Array]:
@@ -92,10 +94,10 @@ def _predicted(single: Result, task: Task, metric: str, times: Array) -> tuple[s
     _require_steps(single)
     conditions = _conditions(single, task)
     curve = predict.learning_curve(
-        task.problem, single.learner, times, metric, partial=True, **conditions
+        task.problem, single.learner, times, metric=metric, partial=True, **conditions
     )
     if curve.where(curve.step > 0).isnull().all():  # it will say why
-        predict.learning_curve(task.problem, single.learner, times, metric, **conditions)
+        predict.learning_curve(task.problem, single.learner, times, metric=metric, **conditions)
     return "predicted", curve.to_numpy()
 
 
@@ -114,16 +116,12 @@ def _expected_curve(single: Result, task: Task, metric: str) -> Overlay:
     refusals = []
     for source in (_predicted, _replay_floor) if is_replay else (_exact, _predicted):
         try:
-            name, values = source(single, task, metric, times)
+            name, values = source(single, task, metric=metric, times=times)
         except _REFUSALS as refusal:
             refusals.append(refusal)
             continue
-        return Overlay(
-            name,
-            "--" if name.startswith("exact") else "-.",
-            steps,
-            values[times.searchsorted(steps)],
-        )
+        dashes = "--" if name.startswith("exact") else "-."
+        return Overlay(name, dashes, x=steps, y=values[times.searchsorted(steps)])
     raise type(refusals[-1])("; and ".join(dict.fromkeys(map(str, refusals))))
 
 
@@ -142,18 +140,17 @@ class Theory:
 
     def metric_for(self, result: Result) -> str | None:
         """The first bound's, if it was recorded."""
-        for bound in self.bounds[:1]:
-            if bound is not None and not isinstance(bound, Bound):
-                single = result.sel(
-                    **{x: labels[0] for x, labels in result.experiment.axes.items()}
-                )
-                try:
-                    bound = _evaluated(single, single.experiment.first_task, bound)
-                except AssumptionError:
-                    return None
-            if bound and bound.metric in result.metrics:
-                return bound.metric
-        return None
+        bound = next(iter(self.bounds), None)
+        if bound is None:
+            return None
+        if not isinstance(bound, Bound):
+            setting = {field: labels[0] for field, labels in result.experiment.axes.items()}
+            single = result.sel(**setting)
+            try:
+                bound = _evaluated(single, single.experiment.first_task, bound)
+            except AssumptionError:
+                return None
+        return bound.metric if bound.metric in result.metrics else None
 
     def curves(self, result: Result, setting: Mapping[str, object], metric: str) -> list[Overlay]:
         """With a problem for each run, each is the mean over the problems."""
@@ -162,7 +159,7 @@ class Theory:
             single = result.sel(**setting)
             try:
                 found = [
-                    _bound_curve(single, task, bound, metric, dashes)
+                    _bound_curve(single, task, bound, metric=metric, dashes=dashes)
                     if bound
                     else _expected_curve(single, task, metric)
                     for task in single.experiment.tasks[0]
