@@ -15,6 +15,7 @@ from tdlab._support.types import Array
 MOVES = {"U": (-1, 0), "R": (0, 1), "D": (1, 0), "L": (0, -1)}
 WALL = "#"
 _PLAIN = ".FS"
+_N_ACTIONS = len(MOVES)
 
 
 def _cells(rows: str | Sequence[str]) -> Array:
@@ -24,6 +25,57 @@ def _cells(rows: str | Sequence[str]) -> Array:
             f"rows={check.show(rows)}; pass strings of one length, such as ['S.', '#G']"
         )
     return np.array(list(map(list, lines)))
+
+
+def _require_meanings(letters: Array, paid: Mapping[str, float], special: Sequence[str]) -> None:
+    drawn = set(letters.tolist())
+    if unknown := drawn - {*_PLAIN, WALL, *paid, *special}:
+        raise ValueError(
+            f"the map has {min(unknown)!r}, which means nothing; list it in rewards, terminal or "
+            "restart"
+        )
+    if absent := [letter for letter in paid if letter not in drawn]:
+        raise ValueError(f"rewards has {absent[0]!r}, which is not on the map; take it out")
+
+
+def _landings(cells: Array, pushes: Array) -> Array:
+    """(S, A, 3): where each action leads when it goes ahead, and when it slips to each side."""
+    state = np.arange(cells.size)[:, None, None]
+    row, column = np.divmod(state, cells.shape[1])
+    taken = (np.arange(_N_ACTIONS)[:, None] + np.array([0, 1, -1])) % _N_ACTIONS
+    down, right = np.moveaxis(np.array(list(MOVES.values()))[taken], -1, 0)
+    down = down - np.resize(pushes, cells.size).reshape(state.shape)
+    landing = np.ravel_multi_index((row + down, column + right), cells.shape, mode="clip")
+    return np.where(cells.ravel()[landing] == WALL, state, landing)
+
+
+def _outcomes(
+    landings: Array, *, slip: float, on_entry: Array, sends_back: Array, starts: Array
+) -> Outcomes:
+    """A landing that sends back becomes one outcome for each start."""
+    n_rows = len(landings) * _N_ACTIONS
+    pair = np.arange(n_rows).repeat(3)
+    chance = np.tile([1 - slip, slip / 2, slip / 2], n_rows)
+    landing = landings.ravel()
+    sent_back = sends_back[landing]
+    copies = np.where(sent_back, len(starts), 1)
+    next_state = landing.repeat(copies)
+    next_state[sent_back.repeat(copies)] = np.tile(starts, sent_back.sum())
+    return Outcomes.of(
+        n_rows,
+        row=pair.repeat(copies),
+        probability=(chance / copies).repeat(copies),
+        next_state=next_state,
+        reward=on_entry[landing].repeat(copies),
+    )
+
+
+def _cut_off(outcomes: Outcomes, starts: Array, ends: Array) -> Array:
+    """Whether each cell is reached from no start, and reaches no end."""
+    moves = outcomes.matrix(outcomes.probability, outcomes.n_rows // _N_ACTIONS)
+    first, *others = (moves[action::_N_ACTIONS] for action in range(_N_ACTIONS))
+    links = sum(others, first)
+    return np.asarray(np.isinf(hops(links, starts)) & np.isinf(hops(links.T, ends)))
 
 
 def gridworld(
@@ -61,12 +113,7 @@ def gridworld(
         raise TypeError(f"rewards={check.show(rewards)}; pass a dict, such as {{'G': 1}}")
     ends = list(check.instance("terminal", terminal, str, "letters, such as 'GH'"))
     returns = list(check.instance("restart", restart, str, "letters, such as 'C'"))
-    for letter in sorted(set(letters.tolist()) - {*_PLAIN, WALL, *paid, *ends, *returns}):
-        raise ValueError(
-            f"the map has {letter!r}, which means nothing; list it in rewards, terminal or restart"
-        )
-    for letter in paid.keys() - set(letters.tolist()):
-        raise ValueError(f"rewards has {letter!r}, which is not on the map; take it out")
+    _require_meanings(letters, paid, special=ends + returns)
     starts = np.flatnonzero(letters == "S")
     if not starts.size:
         raise ValueError("the map has no S; mark the cell, or cells, where episodes begin")
@@ -80,41 +127,24 @@ def gridworld(
     )
 
     slip = check.real("slip", slip, 0, 1)
-    state = np.arange(letters.size)[:, None, None]
-    row, column = np.divmod(state, width)
-    taken = (np.arange(4)[:, None] + np.array([0, 1, 3])) % 4  # ahead, and to each side
-    down, right = np.moveaxis(np.array(list(MOVES.values()))[taken], -1, 0)
-    down = down - np.resize(pushes, letters.size).reshape(state.shape)
-    landing = np.ravel_multi_index((row + down, column + right), cells.shape, mode="clip")
-    landing = np.where(letters[landing] == WALL, state, landing)
     on_entry = np.full(letters.size, check.real("step_reward", step_reward))
     for letter, reward in paid.items():
         on_entry[letters == letter] = check.real(f"rewards[{letter!r}]", reward)
 
-    columns = np.broadcast_arrays(
-        4 * state + np.arange(4)[:, None], [1 - slip, slip / 2, slip / 2], landing
-    )
-    pair, chance, landing = map(np.ravel, columns)
-    sent_back = np.isin(letters, returns)[landing]
-    copies = np.where(sent_back, len(starts), 1)
-    next_state = landing.repeat(copies)
-    next_state[sent_back.repeat(copies)] = np.tile(starts, sent_back.sum())
-    outcomes = Outcomes.of(
-        4 * letters.size,
-        row=pair.repeat(copies),
-        probability=(chance / copies).repeat(copies),
-        next_state=next_state,
-        reward=on_entry[landing].repeat(copies),
+    outcomes = _outcomes(
+        _landings(cells, pushes),
+        slip=slip,
+        on_entry=on_entry,
+        sends_back=np.isin(letters, returns),
+        starts=starts,
     )
     is_end = np.isin(letters, ends)
-    moves = outcomes.matrix(outcomes.probability, letters.size)
-    links = sum((moves[action::4] for action in range(1, 4)), moves[::4])
-    walled_in = np.isinf(hops(links, starts)) & np.isinf(hops(links.T, np.flatnonzero(is_end)))
+    walled_in = _cut_off(outcomes, starts, np.flatnonzero(is_end))
     closed = np.flatnonzero(is_end | (letters == WALL) | walled_in)
     return MDP.from_outcomes(
-        outcomes.ending_at(closed, 4),
+        outcomes.ending_at(closed, _N_ACTIONS),
         gamma,
-        Shape(letters.size, 4),
+        Shape(letters.size, _N_ACTIONS),
         start=(letters == "S") / len(starts),
         terminal=closed,
         layout=tuple(map("".join, cells)),
