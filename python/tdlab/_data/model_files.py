@@ -12,7 +12,7 @@ from tdlab._data import columns as log_columns
 from tdlab._data.headers import Columns
 from tdlab._models import edges
 from tdlab._models import rewards as given_rewards
-from tdlab._models.mdp import MDP, Order
+from tdlab._models.mdp import MDP, Order, is_stacked
 from tdlab._models.mrp import MRP
 from tdlab._models.rewards import RewardOn
 from tdlab._support import checks as check
@@ -125,9 +125,8 @@ def count_states(source: Any) -> int:
 def model_of(source: Any, gamma: float, *, order: Order | None = None, **given: Any) -> MRP | MDP:
     """From what `read_source` gives, or from arrays."""
     shape = _shape(source)
-    stacked = len(shape) == 2 and shape[0] > shape[1] > 0 and shape[0] % shape[1] == 0
     labelled = isinstance(source, pd.DataFrame) and not labels.is_unlabelled(source.index)
-    has_actions = len(shape) == 3 or (stacked and not labelled)
+    has_actions = len(shape) == 3 or (is_stacked(shape) and not labelled)
     if not has_actions and (order or "available" in given):
         raise ValueError("order and available need a matrix with actions; leave them out")
     if isinstance(source, dict):

@@ -37,7 +37,18 @@ def _is_matrix_list(values: Any) -> bool:
     return listed and len(values) > 0 and all(getattr(x, "ndim", 0) == 2 for x in values)
 
 
-def _stacked(name: str, values: Any, order: str | None, states: Labels) -> tuple[Matrix, str]:
+def is_stacked(shape: tuple[int, ...]) -> bool:
+    """Whether a matrix could have a row for each state and each of several actions."""
+    return len(shape) == 2 and shape[0] > shape[1] > 0 and shape[0] % shape[1] == 0
+
+
+def _state_first(rows: Matrix) -> Matrix:
+    """Moves row a * S + s to s * A + a."""
+    n_rows, n_states = rows.shape
+    return rows[np.arange(n_rows).reshape(-1, n_states).T.ravel()]
+
+
+def _stacked(name: str, values: Any, *, order: str | None, states: Labels) -> tuple[Matrix, str]:
     """A three-way array as a matrix with row s * A + a, and the order it was read in."""
     barring = name == "rewards"
     if _is_matrix_list(values) and order != "state-first":
@@ -46,19 +57,25 @@ def _stacked(name: str, values: Any, order: str | None, states: Labels) -> tuple
         ]
         if len(shapes := {part.shape for part in parts}) > 1:
             raise ValueError(f"{name} holds matrices of shapes {shapes}; give them all one shape")
-        rows = np.arange(len(parts) * parts[0].shape[0]).reshape(len(parts), -1).T.ravel()
-        return sp.vstack(list(map(sp.csr_array, parts)), format="csr")[rows], "action-first"
+        return _state_first(sp.vstack(list(map(sp.csr_array, parts)), format="csr")), "action-first"
     array = inputs.matrix(name, values, barring=barring)
-    if array.ndim == 2 and array.shape[0] > array.shape[1] > 0 == array.shape[0] % array.shape[1]:
-        if order is None:
-            raise ValueError(
-                f"{name} has shape {array.shape}, a row for each state and action; pass "
-                "order='state-first' if that is row s * A + a, or 'action-first' for a * S + s"
-            )
-        rows = np.arange(array.shape[0]).reshape(-1, array.shape[1]).T.ravel()
-        return (array if order == "state-first" else array[rows]), order
-    shape = array.shape if array.ndim == 3 and array.size else (0, 1, 2)
-    fits = [o for o, s in (("state-first", shape[0]), ("action-first", shape[1])) if s == shape[2]]
+    if not is_stacked(array.shape):
+        return _flattened(name, array, order)
+    if order is None:
+        raise ValueError(
+            f"{name} has shape {array.shape}, a row for each state and action; pass "
+            "order='state-first' if that is row s * A + a, or 'action-first' for a * S + s"
+        )
+    return (array if order == "state-first" else _state_first(array)), order
+
+
+def _flattened(name: str, array: Array, order: str | None) -> tuple[Matrix, str]:
+    """`_stacked`, for what should be (S, A, S) or (A, S, S)."""
+    shape = array.shape
+    fits = []
+    if array.ndim == 3 and array.size:
+        n_states = {"state-first": shape[0], "action-first": shape[1]}
+        fits = [reading for reading, n in n_states.items() if n == shape[2]]
     if not fits or (order and order not in fits):
         raise ValueError(
             f"{name} has shape {array.shape} and order={order!r}; pass (S, A, S) with "
@@ -80,7 +97,7 @@ def _rewards(rewards: Any, shape: Shape, order: str) -> Matrix:
         found = inputs.matrix("rewards", rewards, barring=True).shape
         if len(found) < 3 and (found != (n_rows, shape.n_states) or shape.n_actions == 1):
             return state_rewards.read(rewards, shape, has_actions=True)
-    given = _stacked("rewards", rewards, order, shape.states)[0]
+    given = _stacked("rewards", rewards, order=order, states=shape.states)[0]
     if given.shape != (n_rows, shape.n_states):
         raise ValueError(f"rewards has shape {given.shape} when stacked; give it the shape of P")
     return given
@@ -141,7 +158,7 @@ class MDP(Model):
         if order is not None:
             check.choice("order", order, get_args(Order))
         states = labels.of_states(*P) if _is_matrix_list(P) else None  # type: ignore[misc]
-        matrix, read_as = _stacked("P", P, order, states)
+        matrix, read_as = _stacked("P", P, order=order, states=states)
         n = matrix.shape[1]
         shape = Shape(n, matrix.shape[0] // n, states)
         ends = labels.state_indices("terminal", terminal, n, states)
@@ -260,13 +277,11 @@ class MDP(Model):
         if isinstance(policy, str):
             check.choice(name, policy, ("uniform",))
             return np.asarray(self.available / self.available.sum(axis=1, keepdims=True))
-        given = inputs.dense(
-            inputs.by_action(name, self._numbered(name, policy), self.states, self.actions)
-        )
+        numbered = self._numbered(name, policy)
+        given = inputs.dense(inputs.by_action(name, numbered, self.states, actions=self.actions))
         if given.shape == (n,):
-            given = 1.0 * (
-                check.wholes(name, given, 0, n_actions - 1)[:, None] == np.arange(n_actions)
-            )
+            chosen = check.wholes(name, given, high=n_actions - 1)
+            given = 1.0 * (chosen[:, None] == np.arange(n_actions))
         elif given.shape == (n, n_actions):
             given[self.terminal] = 1 / n_actions
             given = distributions.normalized(name, given)
@@ -361,8 +376,6 @@ class MDP(Model):
 
     def optimal_policy(self) -> Array:
         """An optimal action for each state. Among ties, one that leads toward reward or an end."""
-        return (
-            self.best_actions.copy()
-            if self.actions is None
-            else np.array(self.actions)[self.best_actions]
-        )
+        if self.actions is None:
+            return self.best_actions.copy()
+        return np.asarray(np.array(self.actions)[self.best_actions])
