@@ -19,6 +19,9 @@ __all__ = [
     "polynomial", "radial", "tile_coding",
 ]  # fmt: skip
 
+_NARROWEST = 1e-100  # of a bump, so that squared distances in its widths stay finite
+_BELOW_ONE = 1 - 1e-12  # puts the far edge in the last tile, not in one of its own
+
 
 def _shape(n_states: object, n_features: object) -> tuple[int, int]:
     shape = check.whole("n_states", n_states, 1), check.whole("n_features", n_features, 1)
@@ -33,7 +36,8 @@ def _unit_points(points: ArrayLike) -> Array:
     if array.ndim > 2 or array.size == 0:
         raise ValueError(f"points has shape {array.shape}; pass (S, d) coordinates or a number S")
     array = array.reshape(len(array), -1)
-    return np.asarray((array - array.min(axis=0)) / np.maximum(np.ptp(array, axis=0), 1e-300))
+    extents = np.maximum(np.ptp(array, axis=0), check.TINY)
+    return np.asarray((array - array.min(axis=0)) / extents)
 
 
 def _labelled_like(given: object, features: Matrix) -> Matrix:
@@ -96,7 +100,7 @@ def radial(points: ArrayLike, n_centers: int, width: float | None = None) -> Mat
     """Gaussian bumps on a lattice with `n_centers` per coordinate; as wide as its spacing."""
     x = _unit_points(points)
     size = check.whole("n_centers", n_centers, 2)
-    width = 1 / (size - 1) if width is None else check.real("width", width, 1e-100)
+    width = 1 / (size - 1) if width is None else check.real("width", width, _NARROWEST)
     offsets = (x[:, None] - _lattice(x, size) / (size - 1)) / width
     return _labelled_like(points, np.exp(-(offsets**2).sum(axis=2) / 2))
 
@@ -108,11 +112,12 @@ def tile_coding(points: ArrayLike, n_tilings: int, n_tiles: int) -> Matrix:
     """
     x = _unit_points(points)
     n_tilings = _shape(len(x), check.whole("n_tilings", n_tilings, 1))[1]
-    scaled = np.minimum(x, 1 - 1e-12) * check.whole("n_tiles", n_tiles, 1, 10**9)
+    scaled = np.minimum(x, _BELOW_ONE) * check.whole("n_tiles", n_tiles, 1, 10**9)
     columns = np.empty((len(x), n_tilings), np.int64)
     used = 0
     for tiling in range(n_tilings):
-        cells = np.floor(scaled + tiling * (2 * np.arange(x.shape[1]) + 1) / n_tilings % 1)
+        shifts = tiling * (2 * np.arange(x.shape[1]) + 1) / n_tilings % 1
+        cells = np.floor(scaled + shifts)
         tiles = np.zeros(len(x), np.int64)
         for cell in cells.T:
             tiles = np.unique(tiles * (n_tiles + 1) + cell.astype(np.int64), return_inverse=True)[1]

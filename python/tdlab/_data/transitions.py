@@ -208,7 +208,7 @@ class Transitions(Immutable):
         state, following, reward, stops, ratio = (
             counts.index.get_level_values(i).to_numpy() for i in range(5)
         )
-        ratio = ratio * (visits / np.maximum(target_visits, 1e-300))[state]
+        ratio = ratio * (visits / np.maximum(target_visits, check.TINY))[state]
         chances = counts.to_numpy() / visits[state]
         ends = np.union1d(named, np.flatnonzero(visits == 0))
         states = self.states

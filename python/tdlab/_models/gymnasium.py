@@ -14,6 +14,10 @@ from tdlab._support import distributions
 from tdlab._support.optional import extra
 from tdlab._support.types import Array
 
+# Far past any real table; they keep a stray number from overflowing the rows' arithmetic.
+_LARGEST_STATE = 2**28
+_MOST_ACTIONS = 2**20
+
 
 class Environment(NamedTuple):
     outcomes: Outcomes
@@ -63,9 +67,9 @@ def _edges(P: Any, n_actions: int | None) -> tuple[edges.Edges, edges.Shape]:
             "reward, terminated)"
         )
     state, action, probability, following, reward, terminated = check.floats("P", listed).T
-    state = check.wholes("a state in P", state, 0, 2**28)
-    following = check.wholes("a next state in P", following, 0, 2**28)
-    action = check.wholes("an action in P", action, 0, (n_actions or 2**20) - 1)
+    state = check.wholes("a state in P", state, high=_LARGEST_STATE)
+    following = check.wholes("a next state in P", following, high=_LARGEST_STATE)
+    action = check.wholes("an action in P", action, high=(n_actions or _MOST_ACTIONS) - 1)
     n_states = max(len(P), state.max() + 1, following.max() + 1)
     shape = edges.Shape(int(n_states), n_actions or int(action.max()) + 1)
     check.memory("P", 100 * shape.n_states * shape.n_actions, "number its states from 0")

@@ -30,6 +30,7 @@ Order: TypeAlias = Literal["state-first", "action-first"]
 Policy: TypeAlias = ArrayLike | Literal["uniform"]
 
 _MOST_DENSE = 10**7  # entries up to which `P` is an ordinary array
+_LEAST_COVERAGE = 1e-300  # of the target's probability; any less, and the ratio could overflow
 
 
 def _is_matrix_list(values: Any) -> bool:
@@ -306,7 +307,7 @@ class MDP(Model):
         target = self.probabilities("policy", policy)
         acting = target if behavior is None else self.probabilities("behavior", behavior)
         target[self.terminal] = acting[self.terminal]
-        if (uncovered := np.argwhere((target > 0) & (acting < 1e-300 * target))).size:
+        if (uncovered := np.argwhere((target > 0) & (acting < _LEAST_COVERAGE * target))).size:
             raise ValueError(
                 f"behavior never takes action {uncovered[0, 1]} in state {uncovered[0, 0]}, but "
                 "policy does; off-policy evaluation needs coverage, so give it some probability"

@@ -17,13 +17,14 @@ from tdlab._support.types import Array
 
 _FIRST_SWEEPS = 64  # about as costly as one evaluation
 _MOST_SHIFTED_GAMMA = 0.999  # a shift adds a reward of size 1 / (1 - gamma), and so its rounding
+_SAMPLED_REWARDS = 1000  # enough for their median to be the reward that most outcomes pay
 
 
 def _without_usual_reward(outcomes: Outcomes, gamma: float) -> Outcomes:
     """With -1 a step, distant values differ only beyond their last digit. Less the constant
     -1 / (1 - gamma), which changes no choice, they are tiny numbers that differ plainly.
     """
-    usual = np.median(outcomes.reward[:: 1 + len(outcomes.reward) // 1000])
+    usual = np.median(outcomes.reward[:: 1 + len(outcomes.reward) // _SAMPLED_REWARDS])
     if gamma > _MOST_SHIFTED_GAMMA or np.mean(outcomes.reward == usual) < 0.5:
         return outcomes
     paid = np.where(outcomes.terminated, usual / (1 - gamma), usual)

@@ -12,8 +12,9 @@ from tdlab._models.edges import Edges, Shape
 from tdlab._support import distributions
 
 _RESETS = 300
-_SWEEPS = 8
-_FORESIGHT = 0.97
+_SWEEPS = 8  # of value iteration, in each plan
+_LINKS_PER_STEP = 500  # of the table, for each step between plans, so planning costs no more
+_FORESIGHT = 0.97  # the explorer's discount
 _STEPS_PER_ROW = 4
 _FEWEST_STEPS = 3000
 _MOST_STEPS = 12_000
@@ -138,8 +139,9 @@ class Trial:
         counts: dict[int, Counter[Any]] = defaultdict(Counter)
         state = explorer.start = self._state(self.env.reset()[0])
         steps = min(max(_STEPS_PER_ROW * len(self.table), _FEWEST_STEPS), _MOST_STEPS)
+        between_plans = _SWEEPS + explorer.moves.nnz // _LINKS_PER_STEP
         for step in range(steps):
-            if step % (_SWEEPS + explorer.moves.nnz // 500) == 0:  # planning must not cost more
+            if step % between_plans == 0:
                 explorer.plan()
             if (row := state * n_actions + explorer.choose(state)) not in self.table:
                 self._refuse(f"it stands in state {state}, for which the table has no action")

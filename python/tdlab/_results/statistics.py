@@ -6,6 +6,7 @@ import numpy as np
 from scipy.special import stdtrit
 
 from tdlab._evaluation.control import EARNINGS
+from tdlab._support.checks import TINY
 from tdlab._support.types import Array
 
 
@@ -24,7 +25,7 @@ def student(values: Array, axis: int) -> tuple[Array, Array, Array]:
     n = known.sum(axis=axis)
     with np.errstate(all="ignore"):
         mean = (values / np.expand_dims(n, axis)).sum(axis=axis)
-        scale = np.maximum(np.abs(values).max(axis=axis, keepdims=True), 1e-300)  # squares overflow
+        scale = np.maximum(np.abs(values).max(axis=axis, keepdims=True), TINY)  # squares overflow
         offsets = known * (values / scale - np.expand_dims(mean, axis) / scale)
         spread = np.sqrt((offsets**2).sum(axis=axis) / n) * scale.squeeze(axis)
         half = np.where(np.isinf(mean), 0, stdtrit(n - 1, 0.975) * spread / np.sqrt(n - 1))

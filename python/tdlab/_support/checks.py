@@ -18,6 +18,10 @@ T = TypeVar("T")
 LARGEST_COUNT = 2**61  # the core adds two counts in 64 bits
 DENSE_LIMIT = 4096
 """The most states or features for work that is cubic in their number."""
+TINY = 1e-300  # a floor for a divisor, which any real one is above
+
+_ALWAYS_FITS = 2**26  # bytes that are not worth reading the machine's limits for
+_USABLE_SHARE = 0.8  # of memory; the rest is for what the estimates leave out
 
 
 def show(value: object) -> str:
@@ -161,10 +165,10 @@ def frozen(array: Matrix) -> Matrix:
 
 def memory(what: str, size: float, remedy: str) -> None:
     """Refuse `size` bytes if this machine, or its container, could not hold them."""
-    if size < 2**26:
+    if size < _ALWAYS_FITS:
         return
     limit = memory_limit()
-    if size > 0.8 * limit:
+    if size > _USABLE_SHARE * limit:
         raise TooLargeError(
             f"{what} would need {size / 2**30:,.1f} GiB of memory, too large for this machine's "
             f"{limit / 2**30:,.1f} GiB; {remedy}"

@@ -13,7 +13,9 @@ from tdlab._support.grids import Grid
 from tdlab.errors import AccuracyError, AssumptionError
 from tdlab.schedules import InverseSqrtHorizon
 
-_MOST = 10**24
+_MOST = 10**24  # where the search gives up
+_LOOK_BACK = 16  # how many times shorter a horizon is tried after the bisection
+_MOST_STRIDES = 30
 
 
 def _bisect(enough: Callable[[int], bool]) -> int | None:
@@ -26,7 +28,10 @@ def _bisect(enough: Callable[[int], bool]) -> int | None:
         high = min(4 * high, _MOST)
     while high - low > 1:
         middle = (low + high) // 2
-        low, high = (low, middle) if enough(middle) else (middle, high)
+        if enough(middle):
+            high = middle
+        else:
+            low = middle
     return high
 
 
@@ -61,8 +66,9 @@ def least(
             return error(amount) <= target
         except (AssumptionError, AccuracyError) as refusal:
             # Theorem 3.5 needs a long buffer, and the floor a long buffer and a large batch.
-            may_grow = "buffer_size" if isinstance(refusal, AssumptionError) else quantity
-            if quantity == may_grow != "steps" and amount < _MOST:
+            is_assumption = isinstance(refusal, AssumptionError)
+            more_may_help = quantity == "buffer_size" if is_assumption else quantity != "steps"
+            if more_may_help and amount < _MOST:
                 return False
             raise
 
@@ -75,8 +81,8 @@ def least(
     if quantity == "steps" and isinstance(getattr(learner, "alpha", None), InverseSqrtHorizon):
         # These bounds jump up with the mixing time, so an earlier horizon may do. They fall no
         # faster than 1/sqrt(T), so these strides cannot pass it.
-        steps = max(1, answer // 16)
-        for _ in range(30):
+        steps = max(1, answer // _LOOK_BACK)
+        for _ in range(_MOST_STRIDES):
             if (excess := error(steps) / target) <= 1:
                 return min(steps, answer)
             steps = min(answer, max(steps + 1, math.floor(steps * excess**2)))

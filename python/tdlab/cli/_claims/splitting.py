@@ -27,6 +27,8 @@ _HORIZON = "1/(1-gamma)"
 _ELAPSED = "time constants"
 _SETTLED = "settled"
 _BEGUN = "barely begun"
+_SETTLED_AFTER = 5  # time constants, which leave under 1% of the starting offset
+_BEGUN_BEFORE = 0.5  # time constants, which leave most of it
 _AT_REST = "from the fixed point"
 
 
@@ -36,7 +38,7 @@ def _elapsed(problem: Problem, steps: int, lam: float = 0.0) -> float:
 
 def _ranges(table: pd.DataFrame) -> "dict[str, pd.Series[bool]]":
     """In the order of the table's rows."""
-    ranges = {_SETTLED: table[_ELAPSED] > 5, _BEGUN: table[_ELAPSED] < 0.5}
+    ranges = {_SETTLED: table[_ELAPSED] > _SETTLED_AFTER, _BEGUN: table[_ELAPSED] < _BEGUN_BEFORE}
     return dict(sorted(ranges.items(), key=lambda named: named[1].to_numpy().argmax()))
 
 
