@@ -115,7 +115,7 @@ class Text:
     def body(self, separator: str, after: int) -> pd.DataFrame:
         rows = [row.cells for row in self.rows(separator, after)]
         if not rows:
-            raise ValueError("there are no rows of data")
+            raise ValueError("there are no rows of data; add some, or check the path")
         columns = [set(column) - {""} for column in itertools.zip_longest(*rows, fillvalue="")]
         numbers = {cell for column in columns for cell in column if not math.isnan(parsed(cell))}
         sure = any("," in cell and not re.fullmatch(_THOUSANDS, cell) for cell in numbers)

@@ -308,9 +308,11 @@ class MDP(Model):
         acting = target if behavior is None else self.probabilities("behavior", behavior)
         target[self.terminal] = acting[self.terminal]
         if (uncovered := np.argwhere((target > 0) & (acting < _LEAST_COVERAGE * target))).size:
+            state, action = uncovered[0]
             raise ValueError(
-                f"behavior never takes action {uncovered[0, 1]} in state {uncovered[0, 0]}, but "
-                "policy does; off-policy evaluation needs coverage, so give it some probability"
+                f"behavior never takes {self.shape.name_action(action)} in "
+                f"{self.shape.name_state(state)}, but policy does; off-policy evaluation needs "
+                "coverage, so give it some probability"
             )
         return self.under(target, acting, self.start_law)
 

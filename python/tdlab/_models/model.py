@@ -5,6 +5,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import ArrayLike
 
+from tdlab._models.edges import Shape
 from tdlab._models.outcomes import Outcomes
 from tdlab._support import checks as check
 from tdlab._support import distributions
@@ -50,7 +51,8 @@ class Model(Immutable):
     def law_of(self, start: Start) -> Matrix:
         law = distributions.start_law(start, self.n_states, self.states)
         if (ended := np.intersect1d(law.indices, self.terminal)).size:
-            raise ValueError(f"start includes the terminal state {ended[0]}; start elsewhere")
+            state = Shape(self.n_states, states=self.states).name_state(ended[0])
+            raise ValueError(f"start includes the terminal {state}; start elsewhere")
         return law
 
     def transition_matrix(self, probability: Array) -> Matrix:

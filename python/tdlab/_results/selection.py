@@ -45,7 +45,8 @@ def select(
         return experiment, snapshot
     if not axes:
         raise ValueError(
-            f"{experiment.learner} sweeps nothing, so there is no {next(iter(wanted))}"
+            f"{experiment.learner} sweeps nothing, so there is no {next(iter(wanted))}; "
+            "use the result as it is"
         )
     picks = {x: _pick(x, wanted[check.choice("the swept field", x, axes)], axes[x]) for x in wanted}
     places = [np.atleast_1d(picks.get(name, range(len(axes[name])))) for name in axes]

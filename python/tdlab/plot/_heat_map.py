@@ -37,7 +37,10 @@ def _maps(result: Result | Comparison, metric: str, over: Over) -> dict[str, Res
         if len(own.experiment.axes) >= 2:
             maps[_names.of_setting({"learner": name, **best})] = own.sel(**best)
     if not maps:
-        raise ValueError(f"no learner of {result} sweeps two fields, which a heat map needs")
+        raise ValueError(
+            f"no learner of {result} sweeps two fields, which a heat map needs; "
+            "use td.plot.sensitivity"
+        )
     return maps
 
 

@@ -26,7 +26,10 @@ def splitting_field(
     """
     task = as_problem(problem)
     if task.n_features != 2:
-        raise ValueError(f"the problem has {task.n_features} weights; this picture needs exactly 2")
+        raise ValueError(
+            f"the problem has {task.n_features} weights; this picture needs exactly 2, "
+            "so give it two features"
+        )
     splitting = task.splitting(lam)
     first = task.basis.weights("initial", initial)
     reach = 1.3 * np.linalg.norm(first - splitting.center) or 1.0
