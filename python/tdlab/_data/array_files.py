@@ -120,6 +120,12 @@ def _separator(text: tables.Text, *, may_be_a_column: bool) -> str:
     return ";"
 
 
+def _as_labels(cells: pd.Series) -> pd.Index:
+    (labels,) = records.labels([cells], listed=True)
+    index: pd.Index = pd.Index(list(labels))
+    return index
+
+
 def _from_text(text: tables.Text, n_rows: int | None) -> Any:
     if b"#" in (data := text.data()):
         text = tables.Text(_COMMENT.sub(b"", data))
@@ -145,13 +151,11 @@ def _from_text(text: tables.Text, n_rows: int | None) -> Any:
         return values
     frame = pd.DataFrame(values, columns=cells.columns if header else None)
     if header and n_rows is None:
-        frame.columns = pd.Index(list(records.labels([pd.Series(cells.columns)], listed=True)[0]))
+        frame.columns = _as_labels(pd.Series(cells.columns))
     if labelled is not table:
         if labelled.index.hasnans:
             raise ValueError(f"line {lines_read[labelled.index.isna()][0]} has no label; write one")
-        frame.index = pd.Index(
-            list(records.labels([labelled.index.to_series()], listed=True)[0]), name="state"
-        )
+        frame.index = _as_labels(labelled.index.to_series()).rename("state")
     return frame
 
 

@@ -74,7 +74,7 @@ def _from_edges(
     if ("reward" in found) == (rewards is not None):
         have = "a reward column, and rewards= is given" if "reward" in found else "no reward column"
         raise ValueError(f"the edges have {have}; give the rewards in exactly one of the two ways")
-    for role in {"discount", "ratio"} & found.keys():
+    if role := min({"discount", "ratio"} & found.keys(), default=None):
         raise ValueError(f"a model's edges have no {role}; pass columns={{{role!r}: None}}")
     n_edges = len(found["state"])
     if not n_edges:
@@ -82,7 +82,8 @@ def _from_edges(
     terminated = np.array(found.get("terminated", np.zeros(n_edges, bool)))
     numbered = _in_use(numbering.number(found["state"], found["next_state"], terminated, None))
     action, actions, n_actions = _actions(found.get("action"), n_edges)
-    n, states = numbered.n_states, numbered.states
+    n = numbered.n_states
+    states = numbered.states
     ends = labels.state_indices("terminal", terminal, n, states)
     if terminated.any():
         live = np.append(numbered.state, numbered.next_state[~terminated])

@@ -1,6 +1,6 @@
 """Numbers the states of a log or of an edge list."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Collection, Hashable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -89,6 +89,19 @@ def _as_numbers(state: Any, next_state: Any, terminated: Array, copy: bool) -> N
     return Numbered(first, second, None, n_states)
 
 
+def _stands_for_none(label: object, real: set[Any]) -> bool:
+    return str(label).lower() in _NO_STATE and label not in real
+
+
+def _own_labels(seen: Collection[Any]) -> tuple[Hashable, ...]:
+    """Whole numbers are rows of a table, with the gaps filled, unless they are far between."""
+    if all(type(x) is int and x >= 0 for x in seen):
+        n = max(seen, default=-1) + 1
+        if n <= max(_ALWAYS_NUMBERS, len(seen) / _LEAST_USED):
+            return tuple(range(n))
+    return tuple(in_order(seen))
+
+
 def number(
     state: object,
     next_state: object,
@@ -103,27 +116,21 @@ def number(
         raise ValueError(
             f"next_state has {len(columns[1])} entries and state {len(columns[0])}; make them equal"
         )
-    if states is None and (quick := _as_numbers(*columns, terminated, copy)):
+    if states is None and (quick := _as_numbers(*columns, terminated, copy=copy)):
         return quick
-    (first, left), (second, entered) = map(coded, ("state", "next_state"), columns)
+    first, left = coded("state", columns[0])
+    second, entered = coded("next_state", columns[1])
     given = None if states is None else _listed(states)
     real = {*left, *(given or ())}
     for code, label in enumerate(entered):
-        if (
-            str(label).lower() in _NO_STATE
-            and label not in real
-            and terminated[second == code].all()
-        ):
+        if _stands_for_none(label, real) and terminated[second == code].all():
             second = np.where(second == code, -1, second)
             entered[code] = left[0] if left else label
     for name, missing in ("state", first < 0), ("next_state", (second < 0) & ~terminated):
         if missing.any():
             raise ValueError(f"{name}[{missing.argmax()}] is missing (NaN); give it a label")
     seen = dict.fromkeys([*left, *entered])
-    labels = tuple(in_order(seen)) if given is None else given
-    whole = given is None and all(type(x) is int and x >= 0 for x in seen)
-    if whole and (n := max(seen, default=-1) + 1) <= max(_ALWAYS_NUMBERS, len(seen) / _LEAST_USED):
-        labels = tuple(range(n))
+    labels = _own_labels(seen) if given is None else given
     place = {label: index for index, label in enumerate(labels)}
     if len(place) < len(labels) or (unknown := [x for x in seen if x not in place]):
         problem = "repeats a label" if len(place) < len(labels) else f"lacks {unknown[0]!r}"

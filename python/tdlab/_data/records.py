@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -44,45 +44,52 @@ def _whole(text: str) -> int | None:
     return int(number) if number.is_integer() and abs(number) < _EXACT and not named else None
 
 
+def _holds_whole_numbers(column: pd.Series) -> bool:
+    """Missing cells do not count."""
+    if column.dtype.kind not in "iuf":
+        return False
+    cells = column.to_numpy()
+    return cells.dtype.kind in "iu" or not (np.abs(cells - np.rint(cells)) > 0).any()
+
+
+def _as_texts(cells: Any) -> list[str]:
+    if cells.dtype.kind == "f":
+        return [str(cell).removesuffix(".0") for cell in cells.tolist()]
+    return [unicodedata.normalize("NFC", str(cell).strip()) for cell in cells.tolist()]
+
+
+def _refuse_look_alikes(texts: Iterable[str]) -> None:
+    spellings: dict[str, str] = {}
+    for text in sorted(texts):
+        plain = unicodedata.normalize("NFKC", text).casefold().rstrip(".\0")
+        if (twin := spellings.setdefault(plain, text)) != text:
+            raise ValueError(
+                f"the labels {twin!r} and {text!r} differ only in letter case or form; spell them "
+                "alike, or if they are two, pass a DataFrame or a log's states="
+            )
+
+
 def labels(columns: Sequence[pd.Series], *, listed: bool = False) -> list[Any]:
     """A file's states or actions. They are numbers only if all in the first column are.
 
     `listed` says that the caller names them, so look-alikes are meant.
     """
-
-    def is_whole(column: pd.Series) -> bool:
-        cells = column.to_numpy()
-        return cells.dtype.kind in "iu" or not (np.abs(cells - np.rint(cells)) > 0).any()
-
     for column in columns:
         if column.dtype.kind == "f" and column.abs().max() >= _EXACT:
             raise ValueError(
                 f"line {column.abs().idxmax()}: {column.name} is too long a number to keep "
                 "exactly; put a letter before each"
             )
-    if all(column.dtype.kind in "iuf" and is_whole(column) for column in columns):
+    if all(map(_holds_whole_numbers, columns)):
         return [column.to_numpy() for column in columns]
     coded = [numbering.factorized(column) for column in columns]
-    texts = [
-        [unicodedata.normalize("NFC", str(cell).strip()) for cell in cells.tolist()]
-        if cells.dtype.kind != "f"
-        else [str(cell).removesuffix(".0") for cell in cells.tolist()]
-        for _, cells in coded
-    ]
+    texts = [_as_texts(cells) for _, cells in coded]
     numbered = all(_whole(text) is not None for text in texts[0] if text)
     names: dict[str, Any] = {text: text for column in texts for text in column if text}
     if numbered:
         names |= {text: number for text in names if (number := _whole(text)) is not None}
-    spellings: dict[str, str] = {}
-    for text in sorted(text for text, name in names.items() if isinstance(name, str)):
-        twin = spellings.setdefault(
-            unicodedata.normalize("NFKC", text).casefold().rstrip(".\0"), text
-        )
-        if twin != text and not listed:
-            raise ValueError(
-                f"the labels {twin!r} and {text!r} differ only in letter case or form; spell them "
-                "alike, or if they are two, pass a DataFrame or a log's states="
-            )
+    if not listed:
+        _refuse_look_alikes(text for text, name in names.items() if isinstance(name, str))
     categories = pd.Index(list(dict.fromkeys(names.values())), dtype=object)
     places = [categories.get_indexer([*map(names.get, own), None]) for own in texts]
     narrow = np.min_scalar_type(-len(categories) - 1)

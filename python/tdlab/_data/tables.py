@@ -94,7 +94,8 @@ class Text:
         if found is None:
             return None
         (header, end), separator = found
-        header = trimmed(header[header[0] == "#" and separator == " " :])
+        is_comment = header[0] == "#" and separator == " "
+        header = trimmed(header[1:] if is_comment else header)
         table = self.body(separator, end)
         # R leaves the row names' column without a header.
         quoted = "".join(self.lines[end:]).lstrip().startswith('"')
@@ -120,10 +121,8 @@ class Text:
         numbers = {cell for column in columns for cell in column if not math.isnan(parsed(cell))}
         sure = any("," in cell and not re.fullmatch(_THOUSANDS, cell) for cell in numbers)
         decimal = "," if sure and separator != "," and "." not in "".join(numbers) else "."
-        readable = {cell for cell in numbers if not _KEEPS_DIGITS.fullmatch(cell)} | {
-            "True",
-            "False",
-        }
+        readable = {cell for cell in numbers if not _KEEPS_DIGITS.fullmatch(cell)}
+        readable |= {"True", "False"}
         source = self.source
         if after > 1:  # pandas counts a quoted title of two lines as one
             source = b"\n" * after + self.data()[sum(map(len, self.head[:after])) :]

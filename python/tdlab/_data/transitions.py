@@ -12,7 +12,7 @@ from tdlab._data.headers import Columns
 from tdlab._models.acting import Acting, require_no_acting
 from tdlab._models.mdp import MDP, Policy
 from tdlab._models.mrp import MRP
-from tdlab._models.outcomes import Outcomes, compact, constant
+from tdlab._models.outcomes import Outcomes, compact, taken
 from tdlab._models.sampling import ModelSampling, Sampling, sampling_name
 from tdlab._support import checks as check
 from tdlab._support import labels
@@ -173,6 +173,21 @@ class Transitions(Immutable):
         """Whether some ratio differs from 1."""
         return bool((compact(self.ratio) != 1).any())
 
+    def _require_known_rows(self, ended: Array, terminal: Array) -> None:
+        visits = np.bincount(self.state, minlength=self.n_states)
+        target_visits = np.bincount(self.state, self.ratio, self.n_states)
+        faults = {
+            "never leaves": self.next_state[~ended & (visits[self.next_state] == 0)],
+            "has only ratios of 0 in": np.flatnonzero((visits > 0) & (target_visits == 0)),
+        }
+        for why, states in faults.items():
+            if (missing := np.setdiff1d(states, terminal)).size:
+                names = [self.states[s] for s in missing] if self.states else missing.tolist()
+                raise ValueError(
+                    f"the log {why} the states {check.show(names)}, so their rows are unknown; "
+                    "log more. If their value really is 0, say so with to_mrp(terminal=[...])"
+                )
+
     def to_mrp(self, terminal: States | None = None) -> MRP:
         """The empirical MRP: each distinct outcome of a state, at its frequency in the log.
 
@@ -193,16 +208,8 @@ class Transitions(Immutable):
         ended = (self.discount == 0) & (self.last | (gamma > 0))
         visits = np.bincount(self.state, minlength=n)
         named = labels.state_indices("terminal", terminal, n, self.states)
-        unknown = np.setdiff1d(self.next_state[~ended & (visits[self.next_state] == 0)], named)
+        self._require_known_rows(ended, named)
         target_visits = np.bincount(self.state, self.ratio, n)
-        untried = np.setdiff1d(np.flatnonzero((visits > 0) & (target_visits == 0)), named)
-        for missing, why in (unknown, "never leaves"), (untried, "has only ratios of 0 in"):
-            if missing.size:
-                names = [self.states[s] for s in missing] if self.states else missing.tolist()
-                raise ValueError(
-                    f"the log {why} the states {check.show(names)}, so their rows are unknown; "
-                    "log more. If their value really is 0, say so with to_mrp(terminal=[...])"
-                )
         columns = [self.state, self.next_state, self.reward, ended, self.ratio]
         counts = pd.DataFrame(dict(enumerate(columns))).value_counts(sort=False).sort_index()
         state, following, reward, stops, ratio = (
@@ -214,9 +221,11 @@ class Transitions(Immutable):
         states = self.states
         if len(ends) and not (stops.any() or len(named)):
             place = np.cumsum(visits > 0) - 1
-            state, following = place[state], place[following]
+            state = place[state]
+            following = place[following]
             states = tuple((states or range(n))[s] for s in np.flatnonzero(visits).tolist())
-            n, ends = len(states), ends[:0]
+            n = len(states)
+            ends = ends[:0]
         outcomes = Outcomes.of(
             n,
             row=state,
@@ -280,18 +289,14 @@ def sample(
     first_run = check.whole("run", run)
     ids = drawn.source.outcomes(seed=check.seed(seed), first_run=first_run, runs=1, steps=steps)[0]
     outcomes = model.outcomes
-
-    def column(values: Array) -> Array:
-        return constant(values[0], steps) if len(compact(values)) == 1 else values[ids]
-
     ended = outcomes.terminated[ids]
     columns = {
         "state": outcomes.row[ids].astype(np.int64),
         "reward": outcomes.reward[ids],
         "next_state": outcomes.next_state[ids].astype(np.int64),
         "discount": np.where(ended, 0.0, model.gamma),
-        "ratio": column(outcomes.ratio),
-        "behavior_probability": column(outcomes.behavior),
+        "ratio": taken(outcomes.ratio, ids),
+        "behavior_probability": taken(outcomes.behavior, ids),
         "last": ended | _at_limit(ended, limit) if limit else ended,
     }
     if outcomes.action[0] >= 0:

@@ -14,12 +14,18 @@ from tdlab._support.types import Array, Matrix
 def constant(value: ArrayLike, n: int) -> Array:
     """A column that takes no memory."""
     entry = np.asarray(value)
-    return np.ndarray(n, entry.dtype, entry.tobytes(), 0, 0)  # five times as quick as broadcast_to
+    # Five times as quick as broadcast_to.
+    return np.ndarray(n, entry.dtype, entry.tobytes(), strides=0)
 
 
 def compact(column: Array) -> Array:
     """A constant column as its one entry, which the core accepts in its place."""
     return column[:1].copy() if column.strides == (0,) else column
+
+
+def taken(column: Array, places: Array) -> Array:
+    """`column[places]`, where a constant column stays one."""
+    return constant(column[0], len(places)) if len(compact(column)) == 1 else column[places]
 
 
 def in_rows(row: Array, probability: Array) -> slice | Array:
@@ -84,7 +90,9 @@ class Outcomes:
             offsets = rows.searchsorted(np.arange(len(P) + 1))
             probability = P[rows, columns]
         else:
-            offsets, columns, probability = P.indptr, P.indices, P.data
+            offsets = P.indptr
+            columns = P.indices
+            probability = P.data
         ones = constant(1.0, len(columns))
         return cls(
             offsets=offsets.astype(np.int64, copy=False),
@@ -118,12 +126,8 @@ class Outcomes:
         counts = np.diff(self.offsets)[rows]
         offsets = np.append(0, counts.cumsum())
         picked = np.repeat(self.offsets[rows] - offsets[:-1], counts) + np.arange(offsets[-1])
-
-        def column(values: Array) -> Array:
-            return constant(values[0], len(picked)) if len(compact(values)) == 1 else values[picked]
-
-        names = [field.name for field in fields(self)][1:]
-        return Outcomes(offsets, *(column(getattr(self, name)) for name in names))
+        names = [field.name for field in fields(self) if field.name != "offsets"]
+        return Outcomes(offsets, **{name: taken(getattr(self, name), picked) for name in names})
 
     def matrix(self, values: Array, n_states: int | None = None) -> Matrix:
         """The values added up by row and next state."""
