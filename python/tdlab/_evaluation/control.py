@@ -68,13 +68,11 @@ class Regret:
         finite = np.flatnonzero(np.isfinite(rows).all(axis=1))
         size = max(_ROWS_AT_ONCE // n, 1)
         numbers: dict[bytes, int] = {}  # of the distinct policies
-        which = [
-            numbers.setdefault(policy.tobytes(), len(numbers))
-            for first in range(0, len(finite), size)
-            for policy in q_values(
-                self.acting, self.basis, rows[finite[first : first + size]]
-            ).argmax(axis=-1)
-        ]
+        which = []
+        for first in range(0, len(finite), size):
+            estimates = q_values(self.acting, self.basis, rows[finite[first : first + size]])
+            for policy in estimates.argmax(axis=-1):
+                which.append(numbers.setdefault(policy.tobytes(), len(numbers)))
         policies = np.frombuffer(b"".join(numbers), np.intp).reshape(-1, n)
         size = size if n <= _LARGEST_JOINED else 1
         values = [self._values(policies[i : i + size]) for i in range(0, len(policies), size)]

@@ -45,9 +45,7 @@ def _pivoted_by_gram(matrix: Matrix, noise: float) -> tuple[Array, Array] | None
     """`_pivoted` for a sparse matrix; None unless each direction is clearly in or out."""
     squares, axes = np.linalg.eigh((matrix.T @ matrix).toarray())
     clear = squares > squares[-1] / _SAFE_CONDITION**2
-    longest = (
-        max(np.linalg.norm(matrix @ axis) for axis in axes.T[~clear]) if not clear.all() else 0
-    )
+    longest = max((np.linalg.norm(matrix @ axis) for axis in axes.T[~clear]), default=0)
     if longest > _SAFE_CONDITION * noise * np.sqrt(squares[-1]):
         return None
     return _pivoted(np.sqrt(squares[clear, None]) * axes.T[clear], noise)

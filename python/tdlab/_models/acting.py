@@ -71,7 +71,8 @@ class Acting(Sampling):
         if name == "synchronous" and behavior is not None:
             raise ValueError("sampling='synchronous' tries every action; leave `behavior` out")
         policy = None if behavior is None else mdp.probabilities("behavior", behavior)
-        return cls(mdp, policy, None if start is None else mdp.law_of(start), name, limit)
+        law = None if start is None else mdp.law_of(start)
+        return cls(mdp, policy, start=law, name=name, time_limit=limit)
 
     def __getstate__(self) -> dict[str, object]:
         return {key: x for key, x in vars(self).items() if key not in ("source", "choices")}

@@ -25,9 +25,8 @@ class Shape(NamedTuple):
 
     def name_row(self, row: int) -> str:
         state, action = divmod(row, self.n_actions)
-        return f"the row of {self.name_state(state)}" + f", {self.name_action(action)}" * (
-            self.n_actions > 1
-        )
+        name = f"the row of {self.name_state(state)}"
+        return f"{name}, {self.name_action(action)}" if self.n_actions > 1 else name
 
 
 class Edges(NamedTuple):

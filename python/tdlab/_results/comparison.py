@@ -87,8 +87,8 @@ class Comparison(Mapping[str, Result]):
         """The first learner's error less the second's, each at its best setting, paired over runs:
         the mean, and the ends of its 95% interval (Student's t).
         """
-        for name in self._first.experiment.problem_axis:
-            raise ValueError(f"the problem is swept; choose one first, with .sel({name}=...)")
+        if swept := next(iter(self._first.experiment.problem_axis), None):
+            raise ValueError(f"the problem is swept; choose one first, with .sel({swept}=...)")
         results = [self[check.choice("learner", name, self)] for name in (first, second)]
         a, b = (at_best(x, metric, over).over(over, metric).to_numpy() for x in results)
         with np.errstate(invalid="ignore"):  # both may have overflowed

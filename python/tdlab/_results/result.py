@@ -1,6 +1,7 @@
 """What a simulation returns."""
 
 import html
+from collections.abc import Iterator
 from functools import cached_property
 from typing import Any, Literal, TypeAlias, get_args
 
@@ -15,6 +16,7 @@ from tdlab._engine.driver import Options, drive
 from tdlab._engine.experiment import Experiment
 from tdlab._engine.job import Job
 from tdlab._engine.snapshot import Snapshot
+from tdlab._engine.tasks import Task
 from tdlab._evaluation import control
 from tdlab._evaluation.problem import Problem
 from tdlab._learners.base import Learner
@@ -115,6 +117,12 @@ class Result:
         shaped = values.reshape(self.experiment.shape + values.shape[1:])
         return xr.DataArray(shaped, coords, dims, name=name)
 
+    def _task_places(self) -> Iterator[tuple[tuple[slice, slice], Task]]:
+        """Each task, and where it lies in an array of (settings, runs, ...)."""
+        n = len(self.experiment.specs)
+        for problem, runs, task in self.experiment.each_task():
+            yield (slice(problem * n, (problem + 1) * n), runs), task
+
     @property
     def values(self) -> xr.DataArray:
         """The estimated values, (sweeps..., run, state). A terminal state's is 0.
@@ -130,9 +138,7 @@ class Result:
         check.memory("the values of every run", size, "select some settings with .sel")
         lost = ~np.isnan(snapshot.overflowed_at)
         values = np.empty((*lost.shape, n_states))
-        n = len(experiment.specs)
-        for problem, runs, task in experiment.each_task():
-            own = slice(problem * n, (problem + 1) * n), runs
+        for own, task in self._task_places():
             found = task.basis.values(np.where(lost[own][..., None], 0, snapshot.weights[own]))
             if experiment.specs[0].target.shift == "mean":
                 level = snapshot.rates[own] / (1 - task.sampling.gamma)
@@ -157,9 +163,7 @@ class Result:
         check.memory("the action values of every run", size, "select some settings with .sel")
         weights = np.where(lost[..., None], 0, self.snapshot.weights)
         values = np.empty((*lost.shape, *mdp.available.shape))
-        n = len(experiment.specs)
-        for problem, runs, task in experiment.each_task():
-            own = slice(problem * n, (problem + 1) * n), runs
+        for own, task in self._task_places():
             values[own] = control.q_values(task.acting, task.basis, weights[own])
         values[lost[..., None, None] & np.isfinite(values)] = np.inf
         actions = label_array(mdp.actions or range(mdp.n_actions))

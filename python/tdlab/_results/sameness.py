@@ -72,7 +72,8 @@ def _difference(wanted: Experiment, saved: Experiment) -> str | None:
 
 
 def _same_checkpoints(wanted: Experiment, saved: Saved) -> bool:
-    ours, theirs = (x.checkpoints[x.checkpoints <= saved.snapshot.done] for x in (wanted, saved[0]))
+    done = saved.snapshot.done
+    ours, theirs = (x.checkpoints[x.checkpoints <= done] for x in (wanted, saved.experiment))
     recording = bool(wanted.metrics or wanted.record)
     usual = read_checkpoints(None, wanted.horizon, wanted.unit, recording=recording)
     # The default grid gains the horizon of each earlier call.
@@ -93,8 +94,9 @@ def _replays(saved: Saved) -> bool:
     stop = min(snapshot.done, _LONGEST_REPLAY)
     again = drive(Job(first_run, None, options.threads), None, options, horizon=stop)
     pairs = [(again.scores, snapshot.scores[:, :1, :, : again.scores.shape[-1]])]
-    pairs += [(again.weights, snapshot.weights[:, :1])] * (stop == snapshot.done)
-    return all(np.allclose(a, b, _REPLAY_ROUNDING, _ROUNDING) for a, b in pairs)
+    if stop == snapshot.done:
+        pairs.append((again.weights, snapshot.weights[:, :1]))
+    return all(np.allclose(a, b, rtol=_REPLAY_ROUNDING, atol=_ROUNDING) for a, b in pairs)
 
 
 def another_experiment(path: FilePath, name: str) -> ValueError:

@@ -107,13 +107,11 @@ def _outcomes(arrays: Arrays, n_rows: int, n_states: int) -> Outcomes:
 
 def _acting(facts: Facts, arrays: Arrays, states: Labels) -> Acting:
     n = facts["n_states"]
-    shape = Shape(
-        n, check.whole("n_actions", facts["n_actions"], 1), states, as_label(facts["actions"])
-    )
+    n_actions = check.whole("n_actions", facts["n_actions"], 1)
+    shape = Shape(n, n_actions, states=states, actions=as_label(facts["actions"]))
     terminal = check.wholes("terminal", facts["terminal"], 0, n - 1)
-    limit = facts["max_episode_steps"] and check.whole(
-        "max_episode_steps", facts["max_episode_steps"], 1
-    )
+    if limit := facts["max_episode_steps"]:
+        limit = check.whole("max_episode_steps", limit, 1)
     mdp = MDP.from_outcomes(
         _outcomes(arrays, n * shape.n_actions, n),
         facts["gamma"],
@@ -126,7 +124,8 @@ def _acting(facts: Facts, arrays: Arrays, states: Labels) -> Acting:
     )
     if (policy := arrays.get("behavior")) is not None:
         mdp.probabilities("behavior", policy.reshape(mdp.available.shape))  # only checked
-    return Acting(mdp, policy, _law("start", arrays, n), sampling_name(facts["sampling"]), limit)
+    start = _law("start", arrays, n)
+    return Acting(mdp, policy, start=start, name=sampling_name(facts["sampling"]), time_limit=limit)
 
 
 def _model(facts: Facts, arrays: Arrays, states: Labels) -> MRP:

@@ -103,13 +103,12 @@ def squared(name: str, matrix: "pd.DataFrame", labels: Labels) -> Array:
         return matrix.to_numpy()
     if len(set(rows)) < len(rows) or len(set(columns)) < len(columns):
         raise ValueError(f"{name} repeats a label in {check.show(rows + columns)}; give each once")
-    states = _keys(of_states(matrix) or range(len({*rows, *columns})))
+    own = of_states(matrix) or range(len({*rows, *columns}))
+    states = _keys(own)
     if labels and set(states) <= set(_keys(labels)):
         states = _keys(labels)
     else:
-        states = np.array(states)[
-            order(name, of_states(matrix) or range(len(states)), labels)
-        ].tolist()
+        states = np.array(states)[order(name, own, labels)].tolist()
     table = matrix.set_axis(rows).set_axis(columns, axis=1)
     return table.reindex(index=states, columns=states, fill_value=0).to_numpy()
 

@@ -47,7 +47,9 @@ class NumbaPlugin:
         places = {}
         first = 0
         for name, length in self.lengths.items():
-            places[name] = slice(first, first := first + (length or n_features))
+            end = first + (length or n_features)
+            places[name] = slice(first, end)
+            first = end
         return places
 
     def memory_size(self, n_features: int) -> int:

@@ -39,6 +39,13 @@ def _as_pointer(_: object, address: object) -> Any:
 _pointer = extending.intrinsic(_as_pointer)
 
 
+def _for_storage(x: object, *, tabular: Jitted, dense: Jitted, sparse: Jitted) -> Jitted:
+    """The body that suits Numba's type of a row of features."""
+    if isinstance(x, types.Integer):
+        return tabular
+    return dense if isinstance(x, types.Array) else sparse
+
+
 def _dot(vector: Array, x: object) -> Any:
     def tabular(vector: Array, x: int) -> Any:
         return vector[x]
@@ -55,9 +62,7 @@ def _dot(vector: Array, x: object) -> Any:
             total += vector[x[0][i]] * x[1][i]
         return total
 
-    return (
-        tabular if isinstance(x, types.Integer) else dense if isinstance(x, types.Array) else sparse
-    )
+    return _for_storage(x, tabular=tabular, dense=dense, sparse=sparse)
 
 
 def _add(vector: Array, amount: float, x: object) -> Any:
@@ -72,9 +77,7 @@ def _add(vector: Array, amount: float, x: object) -> Any:
         for i in range(len(x[0])):
             vector[x[0][i]] += amount * x[1][i]
 
-    return (
-        tabular if isinstance(x, types.Integer) else dense if isinstance(x, types.Array) else sparse
-    )
+    return _for_storage(x, tabular=tabular, dense=dense, sparse=sparse)
 
 
 _OPTIONS = {
