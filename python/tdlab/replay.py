@@ -61,11 +61,11 @@ def lemmas(problem: Problem | MRP, learner: ReplayTD, distance: float = 0.0) -> 
     d = check.real("distance", distance, 0, 1)
     n = c.n
     return Lemmas(
-        c.R / c.g,
-        math.exp(c.log_rho),
-        2 * n / (c.alpha * c.g * c.m),
-        4 * math.sqrt(n) * c.R / c.g * (c.x + 3 * n**2 * c.y + 16 * n * d),
-        4 * n * (c.R + 1) ** 2 / c.g**2 * (c.u + c.v + 8 * n * d),
+        iterate=c.R / c.g,
+        contraction=math.exp(c.log_rho),
+        lyapunov=2 * n / (c.alpha * c.g * c.m),
+        first_moment=4 * math.sqrt(n) * c.R / c.g * (c.x + 3 * n**2 * c.y + 16 * n * d),
+        second_moment=4 * n * (c.R + 1) ** 2 / c.g**2 * (c.u + c.v + 8 * n * d),
     )
 
 
@@ -107,8 +107,10 @@ def noise(
     )
     before, batch = np.empty((2, len(times), runs, task.n_features))
     for i, k in enumerate(times):
-        before[i] = (result := result.resume(k, threads=threads)).weights
-        batch[i] = ((result := result.resume(k + 1, threads=threads)).weights - before[i]) / alpha
+        result = result.resume(k, threads=threads)
+        before[i] = result.weights
+        result = result.resume(k + 1, threads=threads)
+        batch[i] = (result.weights - before[i]) / alpha
 
     buffer = np.empty_like(batch)
     for run in range(runs):

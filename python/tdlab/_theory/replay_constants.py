@@ -19,7 +19,12 @@ from tdlab._support.types import SamplingName
 
 
 class Constants:
-    """The symbols of the analysis, for one setting whose assumptions hold."""
+    """The symbols of the analysis, for one setting whose assumptions hold.
+
+    They are those of docs/theory.md, which defines x, y, u, v, c1 and c2: n states, g = 1 - gamma,
+    the largest reward R, the least stationary mass m, the buffer N, the batch L, tau = t1 + 1 for
+    the mixing time t1, and the starting error e0.
+    """
 
     def __init__(
         self, problem: Problem | MRP, learner: Any, initial: ArrayLike | None, t1: int
@@ -40,7 +45,6 @@ class Constants:
         self.g = g = 1 - mrp.gamma
         self.R = R = mrp.max_reward
         self.m = m = float(mrp.stationary.min())
-        a = mrp.n_actions
         first = problem.basis.weights("initial", initial)
         largest = np.abs(first).max()
         require(
@@ -56,9 +60,9 @@ class Constants:
         self.log_rho = math.log1p(-alpha * g * m)
         self.trivial = 4 * n * R**2 / g**2
         self.x = math.sqrt(8 * math.log(2 * n) / self.L)
-        self.y = a * math.sqrt(self.tau / self.N)
+        self.y = mrp.n_actions * math.sqrt(self.tau / self.N)
         self.u = 120 * math.log(2 * n) ** 2 / self.L
-        self.v = 4 * n**4 * a**2 * self.tau / self.N
+        self.v = 4 * n**4 * mrp.n_actions**2 * self.tau / self.N
         self.c1 = n**2 * R**2 / (g**3 * m)
         self.c2 = alpha * (R + 1) ** 2 / (g**3 * m)
 

@@ -45,9 +45,8 @@ def _covariance_spectrum(problem: Problem) -> Array:
         "features of full column rank",
         f"their rank is {rank} of {problem.n_features}",
     )
-    return np.asarray(
-        np.linalg.svd(np.sqrt(mu)[:, None] * dense(features), compute_uv=False)[::-1] ** 2
-    )
+    lengths = np.linalg.svd(np.sqrt(mu)[:, None] * dense(features), compute_uv=False)
+    return np.asarray(lengths[::-1] ** 2)
 
 
 class _Conditions:
@@ -75,7 +74,11 @@ class _Conditions:
 
 
 class _Setting:
-    """The symbols of the analysis, for one setting whose assumptions hold."""
+    """The symbols of the analysis, for one setting whose assumptions hold.
+
+    g is 1 - gamma, G bounds an update's norm, E0 is the squared starting distance from the fixed
+    point, and tau is the mixing time.
+    """
 
     def __init__(self, conditions: _Conditions, learner: Any, about: type[Learner] = TD) -> None:
         self.problem = problem = conditions.problem
@@ -356,7 +359,7 @@ def bhandari_decaying(
         s.require_no_trace()
         scale = 1 / (s.spectrum[0] * s.g)
         matches = type(s.alpha) is Polynomial and np.allclose(
-            dataclasses.astuple(s.alpha), (scale, 1, 1), SLACK, 0
+            dataclasses.astuple(s.alpha), (scale, 1, 1), rtol=SLACK, atol=0
         )
         require(
             matches,

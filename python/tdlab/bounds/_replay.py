@@ -27,11 +27,10 @@ def _is_printed(form: str, part: int) -> bool:
 
 def _roots(terms: dict[str, Any], trivial: float, *, total: ArrayLike | None) -> dict[str, Any]:
     roots = {name: np.sqrt(term) for name, term in terms.items()}
-    return (
-        roots
-        | {"trivial": math.sqrt(trivial)}
-        | ({} if total is None else {"total": np.sqrt(total)})
-    )
+    roots["trivial"] = math.sqrt(trivial)
+    if total is not None:
+        roots["total"] = np.sqrt(total)
+    return roots
 
 
 def replay_average(
