@@ -38,36 +38,35 @@ def _spaced(table: object, settings: dict[str, Any]) -> range | list[int]:
     return [*times, horizon] if horizon % every else times
 
 
+def _config(document: dict[str, Any], folder: Path, *, import_rules: bool) -> Config:
+    tables = known("the file", document, ("problem", "features", "sweeps", "learner", *SETTINGS))
+    settings = {key: tables[key] for key in SETTINGS if key in tables}
+    if isinstance(settings.get("checkpoints"), dict):
+        settings["checkpoints"] = _spaced(settings["checkpoints"], settings)
+    learners = read_learners(
+        tables.get("learner", []), tables.get("sweeps", {}), folder if import_rules else None
+    )
+    model = tables.get("problem", {})
+    basis = tables.get("features")
+    has_horizon = "steps" in settings or "episodes" in settings
+    if isinstance(model, dict) and "log" in model and not has_horizon:
+        known("a file with a log and no steps", settings, ("initial", "seed", "threads"))
+        log = read_log(model, folder)
+        features = basis and read_features(basis, log.n_states, folder)
+        return Config(Log(log, features), learners, settings)
+    acts = any(isinstance(learner, Controller) for learner in learners.values())
+    problem = read_problems(model, basis, runs=settings.get("runs", 1), folder=folder, acts=acts)
+    if acts and "behavior" in settings:
+        rows = tasks.read_problems(problem, None)[0]
+        mdp = rows[0][0].mdp
+        settings["behavior"] = read_policy("behavior", settings["behavior"], mdp, folder=folder)
+    return Config(problem, learners, settings)
+
+
 def read_config(path: Path, *, import_rules: bool = True) -> Config:
     try:
         document = tomllib.loads(path.read_text("utf-8-sig"))
-        tables = known(
-            "the file", document, ("problem", "features", "sweeps", "learner", *SETTINGS)
-        )
-        settings = {key: tables[key] for key in SETTINGS if key in tables}
-        if isinstance(settings.get("checkpoints"), dict):
-            settings["checkpoints"] = _spaced(settings["checkpoints"], settings)
-        model, basis = tables.get("problem", {}), tables.get("features")
-        folder = path.parent if import_rules else None
-        learners = read_learners(tables.get("learner", []), tables.get("sweeps", {}), folder)
-        acts = any(isinstance(learner, Controller) for learner in learners.values())
-        problem: Problems | Log
-        if (
-            isinstance(model, dict)
-            and "log" in model
-            and not {"steps", "episodes"} & settings.keys()
-        ):
-            known("a file with a log and no steps", settings, ("initial", "seed", "threads"))
-            log = read_log(model, path.parent)
-            problem = Log(log, basis and read_features(basis, log.n_states, path.parent))
-        else:
-            problem = read_problems(
-                model, basis, runs=settings.get("runs", 1), folder=path.parent, acts=acts
-            )
-        if acts and "behavior" in settings and not isinstance(problem, Log):
-            mdp = tasks.read_problems(problem, None)[0][0][0].mdp
-            settings["behavior"] = read_policy("behavior", settings["behavior"], mdp, path.parent)
-        return Config(problem, learners, settings)
+        return _config(document, path.parent, import_rules=import_rules)
     except UnicodeDecodeError:
         raise ValueError(f"{path} is not UTF-8 text; save it as UTF-8") from None
     except (ValueError, TypeError) as error:

@@ -19,6 +19,7 @@ from tdlab.cli._config import Log, read_config
 from tdlab.cli._problems import is_log, read_problem
 
 _ANY_GAMMA = 0.5  # for the facts that do not depend on it
+_NEED_GAMMA = ("gamma", "values", "msve of TD(0)'s limit")
 
 
 def _describe(problem: Problem, without: Collection[str] = ()) -> None:
@@ -68,17 +69,18 @@ def _describe_result(result: Result) -> None:
 def _describe_table(path: Path, gamma: float | None) -> None:
     """A log, an edge list or a matrix, as far as it says enough."""
     table: dict[str, Any] = {"P": path.name, "gamma": _ANY_GAMMA if gamma is None else gamma}
-    without = ["gamma", "values", "msve of TD(0)'s limit"]
+    without = _NEED_GAMMA if gamma is None else ()
     if is_log(path):
-        print(log := Transitions.read_csv(path, table["gamma"]))
-        _describe_log(log, without * (gamma is None))
+        log = Transitions.read_csv(path, table["gamma"])
+        print(log)
+        _describe_log(log, without)
     elif isinstance(source := read_source(path, {}), dict) and "reward" in source:
-        _describe(read_problem(table, None, path.parent), without * (gamma is None))
+        _describe(read_problem(table, None, path.parent), without)
     else:
-        return _describe(
-            read_problem(table | {"rewards": 0}, None, path.parent), [*without, "largest reward"]
-        )
-    print("Pass --gamma for the values.\n" * (gamma is None), end="")
+        unpaid = read_problem(table | {"rewards": 0}, None, path.parent)
+        return _describe(unpaid, without=(*_NEED_GAMMA, "largest reward"))
+    if gamma is None:
+        print("Pass --gamma for the values.")
 
 
 def _describe_log(log: Transitions, without: Collection[str] = ()) -> None:
@@ -105,7 +107,8 @@ def command(target: str, gamma: float | None) -> None:
     elif path.exists():
         found = load(path)
         for name, result in ({"": found} if isinstance(found, Result) else found).items():
-            print(f"\n== {name}\n" * bool(name), end="")
+            if name:
+                print(f"\n== {name}")
             _describe_result(result)
     elif target in problems.__all__:
         _describe(read_problem({"name": target}, None, Path()))

@@ -13,7 +13,7 @@ SETTINGS = (
 
 
 def known(where: str, table: object, keys: Collection[str]) -> dict[str, Any]:
-    entries = check.instance(where, table, dict, "a table of keys and values")
+    entries = check.instance(where, table, dict, remedy="a table of keys and values")
     for key in entries:
         hint = "; move it above the first [table]" if key in SETTINGS and key not in keys else ""
         try:

@@ -5,7 +5,7 @@ import inspect
 import re
 import sys
 import unicodedata
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -49,7 +49,12 @@ def _product(field: str, text: str, names: Mapping[str, Any]) -> object:
         factor = names[word] if word in names else float(word)
         if sign == "/" and factor == 0:
             raise ValueError(f"{field}={text!r} divides by 0; change it")
-        total = factor if total is None else total * factor if sign == "*" else total / factor
+        if total is None:
+            total = factor
+        elif sign == "*":
+            total = total * factor
+        else:
+            total = total / factor
     return total
 
 
@@ -63,7 +68,7 @@ def _instance(
         known(where, table, [*others, *sorted(fields)])
         raise ValueError(f"{where} lacks the key {key!r}; choose from: {', '.join(kinds)}")
     kind = kinds[check.choice(f"the {key}", table[key], kinds)]
-    return call(where, kind, _fields(table, sweeps), others)
+    return call(where, kind, _fields(table, sweeps), others=others)
 
 
 def _fields(table: dict[str, Any], sweeps: Mapping[str, object]) -> dict[str, object]:
@@ -74,7 +79,7 @@ def _fields(table: dict[str, Any], sweeps: Mapping[str, object]) -> dict[str, ob
         if isinstance(value, dict) and name in _NESTED:
             value = call(name, _NESTED[name], _fields(value, names))
         elif isinstance(value, dict):
-            value = _instance(name, value, "schedule", schedules.BY_NAME, names)
+            value = _instance(name, value, key="schedule", kinds=schedules.BY_NAME, sweeps=names)
         elif isinstance(value, list):
             value = sweep(value)
         elif (
@@ -89,34 +94,35 @@ def _fields(table: dict[str, Any], sweeps: Mapping[str, object]) -> dict[str, ob
     return fields
 
 
+def _file_name(name: object, taken: Collection[str]) -> str:
+    if isinstance(name, str):
+        name = unicodedata.normalize("NFC", name)
+        if re.fullmatch(r"\w[\w .,=()+-]{0,99}", name) and name.casefold() not in taken:
+            return name
+    raise ValueError(
+        f"the learner's name {name!r} cannot name its result file; use a distinct one that "
+        "starts with a letter or digit and has only those, spaces and .,=()+-"
+    )
+
+
 def read_learners(tables: object, named: object, folder: Path | None) -> dict[str, Learner]:
     """With no `folder`, plug-in rules are passed over, so that no code is run."""
     sweeps = {
         x: sweep(values, x)
-        for x, values in check.instance("[sweeps]", named, dict, "a table").items()
+        for x, values in check.instance("[sweeps]", named, dict, remedy="a table").items()
     }
     found: dict[str, Learner] = {}
     for number, given in enumerate(tables if isinstance(tables, list) else [tables], 1):
         kinds: dict[str, Any] = dict(BY_NAME)
-        table = check.instance("[[learner]]", given, dict, "a table of keys and values")
+        table = check.instance("[[learner]]", given, dict, remedy="a table of keys and values")
         rule = table.get("rule")
         if isinstance(rule, str) and ":" in rule:
             if folder is None:
                 continue
             kinds[rule] = _plugin(rule, folder)
-        learner = _instance("[[learner]]", table, "rule", kinds, sweeps)
+        learner = _instance("[[learner]]", table, key="rule", kinds=kinds, sweeps=sweeps)
         taken = {name.casefold() for name in found}  # some file systems ignore case
         rule = type(learner).__name__
         name = table.get("name", f"{rule}-{number}" if rule.casefold() in taken else rule)
-        name = unicodedata.normalize("NFC", name) if isinstance(name, str) else name
-        if (
-            not isinstance(name, str)
-            or not re.fullmatch(r"\w[\w .,=()+-]{0,99}", name)
-            or name.casefold() in taken
-        ):
-            raise ValueError(
-                f"the learner's name {name!r} cannot name its result file; use a distinct one that "
-                "starts with a letter or digit and has only those, spaces and .,=()+-"
-            )
-        found[name] = learner
+        found[_file_name(name, taken)] = learner
     return found

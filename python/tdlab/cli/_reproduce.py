@@ -9,9 +9,11 @@ from tdlab.cli._figures import panels
 
 def command(claims: list[int], output: Path, quick: bool, pdf: bool, threads: int | None) -> None:
     effort = Effort(
-        4 if quick else 96, None if threads is None else check.whole("threads", threads, 1)
+        runs=4 if quick else 96,
+        threads=None if threads is None else check.whole("threads", threads, 1),
     )
-    numbers = [check.whole("claim", n, 1, len(CLAIMS)) for n in claims] or range(1, len(CLAIMS) + 1)
+    asked = claims or range(1, len(CLAIMS) + 1)
+    numbers = [check.whole("claim", n, low=1, high=len(CLAIMS)) for n in asked]
     panels()  # without matplotlib, fail before the work
     output.mkdir(parents=True, exist_ok=True)
     for number in numbers:

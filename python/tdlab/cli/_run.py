@@ -64,7 +64,7 @@ def command(file: Path, output: Path | None, threads: int | None) -> None:
     settings |= {} if threads is None else {"threads": threads}
     output = output or file.with_name(f"{file.stem}-results")
     if isinstance(problem, Log):
-        return _fit(problem, learners, settings, output)
+        return _fit(problem, learners, settings, output=output)
     is_new = not output.exists()
     output.mkdir(parents=True, exist_ok=True)
     try:

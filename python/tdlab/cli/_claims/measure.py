@@ -42,7 +42,7 @@ class Effort(NamedTuple):
 
 
 def garnet(gamma: float = 0.9) -> MRP:
-    return problems.garnet(10, 2, 4, gamma, seed=0).with_policy("uniform")
+    return problems.garnet(10, n_actions=2, branching=4, gamma=gamma, seed=0).with_policy("uniform")
 
 
 def columns(name: str, samples: Array) -> dict[str, float]:

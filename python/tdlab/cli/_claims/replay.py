@@ -52,20 +52,22 @@ def error(axes: "Sequence[Axes]", effort: Effort) -> Report:
         learner = ReplayTD(alpha, N, L)
         row: dict[str, object] = {"N": N, "L": L}
         for name, setting in ("last", learner), ("averaged", ReplayTD(alpha, N, L, average=True)):
-            values = effort.run(mrp, setting, steps, mrp.values).values.to_numpy()
+            values = effort.run(mrp, setting, steps, initial=mrp.values).values.to_numpy()
             row |= columns(name, ((values - mrp.values) ** 2).sum(axis=1))
         row["predicted floor"] = np.nan
         with contextlib.suppress(AccuracyError):
             row["predicted floor"] = float(exact.error_floor(mrp, learner, "sse"))
-        final = bounds.replay_final(mrp, learner, steps, mrp.values)
+        final = bounds.replay_final(mrp, learner, steps, initial=mrp.values)
         row["Theorem 3.6"] = final.total
-        row["Theorem 3.5"] = bounds.replay_average(mrp, learner, steps, mrp.values).total
-        row["direct bound"] = bounds.replay_direct(mrp, learner, steps, mrp.values).total
+        row["Theorem 3.5"] = bounds.replay_average(mrp, learner, steps, initial=mrp.values).total
+        row["direct bound"] = bounds.replay_direct(mrp, learner, steps, initial=mrp.values).total
         rows.append(row | {"trivial": final.trivial})
     table = pd.DataFrame(rows)
     styles = {"last": "o-", "averaged": "s-", "predicted floor": "k--", "trivial": "k-."}
     styles |= dict.fromkeys(["Theorem 3.6", "Theorem 3.5", "direct bound"], ":")
-    by_size, by_batch = (x.draw(styles) for x in _panels(axes, table, held, "squared error (sse)"))
+    by_size, by_batch = (
+        x.draw(styles) for x in _panels(axes, table, held, ylabel="squared error (sse)")
+    )
     looseness = table["Theorem 3.6"] / table["last"]
     agreement = table["last"] / table["predicted floor"]
     n_vacuous = (table["Theorem 3.6"] >= table["trivial"]).sum()
@@ -106,7 +108,7 @@ def noise(axes: "Sequence[Axes]", effort: Effort) -> Report:
     table = pd.DataFrame(rows)
     styles = {"batch term": "o-", "buffer term": "s-", "Lemma 3.3": ":"}
     by_size, by_batch = (
-        x.draw(styles) for x in _panels(axes, table, held, "mean norm of the noise")
+        x.draw(styles) for x in _panels(axes, table, held, ylabel="mean norm of the noise")
     )
     return table, [
         f"Batch term: slope {by_batch.slope('batch term')} in L. Buffer term: slope "

@@ -92,12 +92,12 @@ def discount_dependence(axes: "Sequence[Axes]", effort: Effort) -> Report:
         problem = Problem(garnet(1 - 1 / horizon))
         learner = _averaged(problem)
         fresh, resting = (
-            effort.run(problem, learner, _STEPS, x).weights.to_numpy()
+            effort.run(problem, learner, _STEPS, initial=x).weights.to_numpy()
             for x in (None, problem.fixed_point())
         )
         row = {_HORIZON: horizon, _ELAPSED: _elapsed(problem, _STEPS)}
         for name, (metric, equation, bound) in norms.items():
-            row |= split(name, problem, metric, fresh)
+            row |= split(name, problem, metric, weights=fresh)
             row |= columns(f"{name} {_AT_REST}", problem.error(metric, resting))
             row[equation] = bound(problem, learner, _STEPS).total
         rows.append(row)
@@ -138,10 +138,10 @@ def mean_adjustment(axes: "Sequence[Axes]", effort: Effort) -> Report:
         row["starting error"] = problem.error("msve", 0)
         for name, learner in ("plain", plain), ("adjusted", adjusted):
             fresh, resting = (
-                effort.run(problem, learner, _STEPS, x).values.to_numpy()
+                effort.run(problem, learner, _STEPS, initial=x).values.to_numpy()
                 for x in (None, problem.fixed_point())
             )
-            row |= split(name, problem, "msve", fresh)
+            row |= split(name, problem, "msve", weights=fresh)
             row |= columns(f"{name} {_AT_REST}", problem.error("msve", resting))
         rows.append(row | {"unavoidable": bound.terms["mean"], "Corollary 3": bound.total})
     table = pd.DataFrame(rows, dtype=float)
@@ -191,12 +191,12 @@ def horizon_dependence(axes: "Sequence[Axes]", effort: Effort) -> Report:
     ):
         learner = _averaged(problem, lam)
         fresh, resting = (
-            effort.run(problem, learner, steps, x).weights.to_numpy()
+            effort.run(problem, learner, steps, initial=x).weights.to_numpy()
             for x in (None, problem.fixed_point(lam))
         )
         bound = bounds.projected_td(problem, learner, steps)
         row = {"lam": lam, "T": steps, _ELAPSED: _elapsed(problem, steps, lam)}
-        row |= split("f", problem, "splitting", fresh, lam)
+        row |= split("f", problem, "splitting", weights=fresh, lam=lam)
         row |= columns(f"f {_AT_REST}", problem.error("splitting", resting, lam))
         rows.append(row | {"bound": bound.total, "trivial": bound.trivial})
     table = pd.DataFrame(rows)
