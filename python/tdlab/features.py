@@ -64,7 +64,7 @@ def _ones_at(columns: Array, n_features: int) -> Matrix:
 def aggregation(n_states: int, n_groups: int) -> Matrix:
     """Consecutive states share one weight, in groups of near-equal size. Sparse."""
     n = _shape(n_states, 1)[0]
-    n_groups = check.whole("n_groups", n_groups, 1, n)
+    n_groups = check.whole("n_groups", n_groups, low=1, high=n)
     return _ones_at(np.arange(n)[:, None] * n_groups // n, n_groups)
 
 
@@ -78,7 +78,7 @@ def binary(n_states: int, n_features: int, n_active: int, seed: int = 0) -> Arra
     """Each state has `n_active` ones, at random places."""
     shape = _shape(n_states, n_features)
     rng = np.random.default_rng(check.seed(seed))
-    pattern = np.arange(shape[1]) < check.whole("n_active", n_active, 1, shape[1])
+    pattern = np.arange(shape[1]) < check.whole("n_active", n_active, low=1, high=shape[1])
     return rng.permuted(np.broadcast_to(pattern * 1.0, shape), axis=1)
 
 
@@ -112,7 +112,7 @@ def tile_coding(points: ArrayLike, n_tilings: int, n_tiles: int) -> Matrix:
     """
     x = _unit_points(points)
     n_tilings = _shape(len(x), check.whole("n_tilings", n_tilings, 1))[1]
-    scaled = np.minimum(x, _BELOW_ONE) * check.whole("n_tiles", n_tiles, 1, 10**9)
+    scaled = np.minimum(x, _BELOW_ONE) * check.whole("n_tiles", n_tiles, low=1, high=10**9)
     columns = np.empty((len(x), n_tilings), np.int64)
     used = 0
     for tiling in range(n_tilings):

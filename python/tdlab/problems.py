@@ -24,7 +24,7 @@ __all__ = [
 
 
 def _size(n_states: int, least: int, outcomes_each: int) -> int:
-    n = check.whole("n_states", n_states, least, 2**28)
+    n = check.whole("n_states", n_states, low=least, high=2**28)
     check.memory(f"n_states={n:,}", 150 * n * outcomes_each, "use fewer states or successors")
     return n
 
@@ -37,7 +37,12 @@ def _outcomes(
     columns = np.broadcast_arrays(rows, probability, next_state, reward, terminated)
     row, probability, next_state, reward, terminated = (column.ravel() for column in columns)
     return Outcomes.of(
-        len(rows), row, probability, next_state, reward=reward, terminated=terminated
+        len(rows),
+        row=row,
+        probability=probability,
+        next_state=next_state,
+        reward=reward,
+        terminated=terminated,
     )
 
 
@@ -66,7 +71,7 @@ def garnet(
     n_actions = check.whole("n_actions", n_actions, 1)
     branching = check.whole("branching", branching, 1)
     n = _size(n_states, 1, 4 * n_actions * branching // 3)
-    check.whole("branching", branching, 1 if n_actions > 1 or n == 1 else 2, n)
+    check.whole("branching", branching, low=1 if n_actions > 1 or n == 1 else 2, high=n)
     rng = np.random.default_rng(check.seed(seed))
     rows = n * n_actions
 
@@ -79,7 +84,7 @@ def garnet(
         return len(graphs.closed_classes(graph)[0]) == n and graphs.phases(graph)[0] == 1
 
     while True:
-        successors = _distinct(rng, rows, n, branching).copy()
+        successors = _distinct(rng, rows, n, count=branching).copy()
         if ergodic():
             break
         order = rng.permutation(n)
@@ -109,7 +114,7 @@ def random_walk(
     landing = np.arange(n)[:, None] + np.append(-moves, moves)
     reward = (landing >= n) + check.real("left_reward", left_reward) * (landing < 0)
     ended = (landing < 0) | (landing >= n)
-    outcomes = _outcomes(landing.clip(0, n - 1), 0.5 / jump, reward, ended)
+    outcomes = _outcomes(landing.clip(0, n - 1), 0.5 / jump, reward=reward, terminated=ended)
     return MRP.from_outcomes(outcomes, gamma, start=(n - 1) // 2)
 
 
@@ -145,10 +150,12 @@ def collision(seed: int = 0) -> Problem:
     state = np.repeat(np.arange(8), 2)[:, None]
     turns = np.tile([False, True], 8)[:, None]
     crashes = (state == 7) & ~turns
-    outcomes = _outcomes(np.minimum(state + 1, 7), 1.0, crashes * 1.0, turns | crashes)
+    outcomes = _outcomes(
+        np.minimum(state + 1, 7), 1.0, reward=crashes * 1.0, terminated=turns | crashes
+    )
     mdp = MDP.from_outcomes(outcomes, 0.9, Shape(8, 2), start=[0.25] * 4 + [0] * 4)
     mrp = mdp.with_policy(np.zeros(8), [[1, 0]] * 4 + [[0.5, 0.5]] * 4)
-    return Problem(mrp, features.binary(8, 6, 3, seed))
+    return Problem(mrp, features.binary(8, n_features=6, n_active=3, seed=seed))
 
 
 def cliff_walking(gamma: float = 1.0) -> MDP:
@@ -177,7 +184,7 @@ def maximization_bias() -> MDP:
         terminated=np.arange(162) > 0,
     )
     shape = Shape(3, 10)
-    outcomes, available = edges.outcomes_of("P", listed, shape, np.array([2]))
+    outcomes, available = edges.outcomes_of("P", listed, shape, terminal=np.array([2]))
     return MDP.from_outcomes(outcomes, 1.0, shape, available=available, start=0, terminal=[2])
 
 
@@ -187,8 +194,8 @@ def cycle(n_states: int = 10, bias: float = 0.8, laziness: float = 0.5, gamma: f
     It is reversible only at a bias of 0.5. The reward is (1 + cos(2 pi s / S)) / 2.
     """
     n = _size(n_states, 2, 3)
-    bias = check.real("bias", bias, 0, 1)
-    moving = 1 - check.real("laziness", laziness, 0, 1)
+    bias = check.real("bias", bias, low=0, high=1)
+    moving = 1 - check.real("laziness", laziness, low=0, high=1)
     states = np.arange(n)[:, None]
     probability = [moving * (1 - bias), laziness, moving * bias]
     reward = (1 + np.cos(2 * np.pi * states / n)) / 2
@@ -198,7 +205,7 @@ def cycle(n_states: int = 10, bias: float = 0.8, laziness: float = 0.5, gamma: f
 def two_clusters(n_states: int = 10, coupling: float = 0.01, gamma: float = 0.9) -> MRP:
     """Two well-mixed halves, left with probability `coupling`. The first pays 1, the second 0."""
     n = _size(n_states, 2, check.whole("n_states", n_states))
-    coupling = check.real("coupling", coupling, 0, 1)
+    coupling = check.real("coupling", coupling, low=0, high=1)
     first = np.arange(n) < n // 2
     sizes = np.where(first, n // 2, n - n // 2)
     return MRP(np.where(first[:, None] == first, 1 - coupling, coupling) / sizes, first, gamma)

@@ -48,7 +48,7 @@ class Lemmas(NamedTuple):
 
 
 def _single(learner: ReplayTD) -> None:
-    check.instance("learner", learner, ReplayTD, "a td.ReplayTD")
+    check.instance("learner", learner, ReplayTD, remedy="a td.ReplayTD")
     require(learner.scheme == "uniform", "uniform replay", f"scheme={learner.scheme!r}")
     if Grid(learner).axes:
         raise ValueError(f"the learner {learner} holds a sweep; pass one setting at a time")
@@ -57,8 +57,8 @@ def _single(learner: ReplayTD) -> None:
 def lemmas(problem: Problem | MRP, learner: ReplayTD, distance: float = 0.0) -> Lemmas:
     """`distance` is d_k: 0 from a stationary start, and at most `chain.distance(k)` from any."""
     _single(learner)
-    c = Constants(problem, learner, None, mixing_time(problem))
-    d = check.real("distance", distance, 0, 1)
+    c = Constants(problem, learner, initial=None, t1=mixing_time(problem))
+    d = check.real("distance", distance, low=0, high=1)
     n = c.n
     return Lemmas(
         iterate=c.R / c.g,

@@ -16,7 +16,7 @@ _FLAGS = ("terminated", "truncated", "last")
 
 
 def numbers(name: str, values: object, n: int, low: float = -np.inf, high: float = np.inf) -> Array:
-    return _checked(name, check.floats(name, values), n, low, high)
+    return _checked(name, check.floats(name, values), n, low=low, high=high)
 
 
 def _checked(name: str, array: Array, n: int, low: float = -np.inf, high: float = np.inf) -> Array:
@@ -24,14 +24,14 @@ def _checked(name: str, array: Array, n: int, low: float = -np.inf, high: float 
         raise ValueError(f"{name} has shape {array.shape}; pass {n} entries, one per transition")
     outside = (array < low) | (array > high)
     if outside.any():
-        check.real(f"{name}[{outside.argmax()}]", array.flat[outside.argmax()], low, high)
+        check.real(f"{name}[{outside.argmax()}]", array.flat[outside.argmax()], low=low, high=high)
     return array if array.ndim else constant(array, n)
 
 
 def _flags(name: str, values: object, n: int) -> Array:
     if getattr(values, "dtype", None) == np.dtype(bool) and np.shape(values) == (n,):  # type: ignore[call-overload]
         return np.asarray(values)
-    return np.asarray(check.wholes(name, numbers(name, values, n), 0, 1) == 1)
+    return np.asarray(check.wholes(name, numbers(name, values, n), low=0, high=1) == 1)
 
 
 def _on_one_index(columns: dict[str, Any]) -> dict[str, Any]:
@@ -51,8 +51,8 @@ def _discount(column: object, gamma: float | None, n: int) -> Array:
     if column is None:
         if gamma is None:
             raise ValueError("gamma=None and the log has no discount column; give one of the two")
-        return constant(check.real("gamma", gamma, 0, 1), n)
-    discount = numbers("discount", column, n, 0, 1)
+        return constant(check.real("gamma", gamma, low=0, high=1), n)
+    discount = numbers("discount", column, n, low=0, high=1)
     if gamma is not None and not np.isin(discount, (0, check.real("gamma", gamma))).all():
         raise ValueError(
             f"gamma={gamma}, but the log has a discount column with other values; give only one"
@@ -86,13 +86,13 @@ def read(
         terminated = terminated | (discount == 0)
     behavior = constant(np.nan, n)
     if (name := "behavior_probability") in columns:
-        behavior = numbers(name, columns[name], n, 0, 1)
+        behavior = numbers(name, columns[name], n, low=0, high=1)
     ratio = columns.get("ratio", 1.0)
     if (name := "target_probability") in columns and "ratio" not in columns:
         if not (behavior > 0).all():
             raise ValueError(f"{name} needs a behavior_probability above 0 in each row; add it")
-        ratio = numbers(name, columns[name], n, 0, 1) / behavior
-    numbered = numbering.number(state, columns["next_state"], terminated, states, copy=copy)
+        ratio = numbers(name, columns[name], n, low=0, high=1) / behavior
+    numbered = numbering.number(state, columns["next_state"], terminated, states=states, copy=copy)
     reward = _checked("reward", check.floats("reward", columns["reward"], copy=copy), n)
     found = {
         "state": numbered.state,
@@ -101,7 +101,7 @@ def read(
         "_n_states": numbered.n_states,
         "reward": np.ascontiguousarray(reward),
         "discount": np.where(terminated, 0.0, discount) if terminated.any() else discount,
-        "ratio": numbers("ratio", ratio, n, 0),
+        "ratio": numbers("ratio", ratio, n, low=0),
         "behavior_probability": behavior,
         "last": terminated | truncated | last,
     }

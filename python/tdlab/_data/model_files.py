@@ -48,7 +48,9 @@ def _in_use(numbered: numbering.Numbered) -> numbering.Numbered:
         return numbered
     place = used.cumsum() - 1
     names = tuple(np.flatnonzero(used).tolist())
-    return numbering.Numbered(place[numbered.state], place[numbered.next_state], names, len(names))
+    return numbering.Numbered(
+        place[numbered.state], place[numbered.next_state], states=names, n_states=len(names)
+    )
 
 
 def _actions(column: Any, n_edges: int) -> tuple[Array, Labels, int]:
@@ -80,11 +82,13 @@ def _from_edges(
     if not n_edges:
         raise ValueError("there are no edges; list some")
     terminated = np.array(found.get("terminated", np.zeros(n_edges, bool)))
-    numbered = _in_use(numbering.number(found["state"], found["next_state"], terminated, None))
+    numbered = _in_use(
+        numbering.number(found["state"], found["next_state"], terminated, states=None)
+    )
     action, actions, n_actions = _actions(found.get("action"), n_edges)
     n = numbered.n_states
     states = numbered.states
-    ends = labels.state_indices("terminal", terminal, n, states)
+    ends = labels.state_indices("terminal", terminal, n, labels=states)
     if terminated.any():
         live = np.append(numbered.state, numbered.next_state[~terminated])
         ends = np.union1d(ends, np.flatnonzero(np.bincount(live, minlength=n) == 0))
@@ -95,14 +99,14 @@ def _from_edges(
         reward=check.floats("reward", found.get("reward", np.zeros(n_edges)), barring=True),
         terminated=terminated,
     )
-    shape = edges.Shape(n, n_actions, states, actions)
+    shape = edges.Shape(n, n_actions, states=states, actions=actions)
     if rewards is None:
         given_rewards.refuse_entry(reward_on)
     else:
         table = given_rewards.read(rewards, shape, has_actions="action" in found)
-        reward = given_rewards.of_outcomes(table, listed, shape, ends, reward_on)
+        reward = given_rewards.of_outcomes(table, listed, shape, terminal=ends, reward_on=reward_on)
         listed = listed._replace(reward=reward)
-    outcomes, available = edges.outcomes_of("probability", listed, shape, ends)
+    outcomes, available = edges.outcomes_of("probability", listed, shape, terminal=ends)
     if "action" in found:
         return MDP.from_outcomes(
             outcomes, gamma, shape, available=available, start=start, terminal=ends

@@ -86,7 +86,7 @@ def _as_numbers(state: Any, next_state: Any, terminated: Array, copy: bool) -> N
         used[first] = used[second] = True
         if used.mean() < _LEAST_USED:
             return None
-    return Numbered(first, second, None, n_states)
+    return Numbered(first, second, states=None, n_states=n_states)
 
 
 def _stands_for_none(label: object, real: set[Any]) -> bool:
@@ -140,4 +140,4 @@ def number(
     second = np.array([*(place[x] for x in entered), 0])[second]
     second[missing] = first[missing]
     named = None if labels == tuple(range(len(labels))) else labels
-    return Numbered(first, second, named, len(labels))
+    return Numbered(first, second, states=named, n_states=len(labels))

@@ -127,7 +127,7 @@ def read(
         found.pop("action", None)
     for role, column in list(found.items()):
         if role in _FLAG_ROLES and column.dtype != bool:
-            found[role] = tables.each_distinct(role, column, _flag, "true or false") == 1
+            found[role] = tables.each_distinct(role, column, _flag, wanted="true or false") == 1
         elif from_file and role not in ("state", "next_state", "action", *_FLAG_ROLES):
             found[role] = tables.numbers(role, column)
     if (done := found.pop("done", None)) is not None:

@@ -53,7 +53,7 @@ class ReplayBuffer:
         priority: float = 0.6,
         correction: float = 0.4,
     ) -> None:
-        self.capacity = check.whole("capacity", capacity, 1, 2**31)
+        self.capacity = check.whole("capacity", capacity, low=1, high=2**31)
         self.scheme = check.choice("scheme", scheme, ("uniform", "combined", "prioritized"))
         size = (80 if scheme == "prioritized" else 48) * self.capacity
         check.memory(f"capacity={self.capacity:,}", size, "lower it")
@@ -61,8 +61,8 @@ class ReplayBuffer:
             capacity=self.capacity,
             seed=check.seed(seed),
             scheme=getattr(_core.Scheme, self.scheme),
-            priority=check.real("priority", priority, 0, 1),
-            correction=check.real("correction", correction, 0, 1),
+            priority=check.real("priority", priority, low=0, high=1),
+            correction=check.real("correction", correction, low=0, high=1),
         )
 
     def __len__(self) -> int:
@@ -96,8 +96,8 @@ class ReplayBuffer:
             state=states("state", state),
             reward=columns.numbers("reward", reward, n),
             next_state=states("next_state", next_state),
-            discount=columns.numbers("discount", discount, n, 0, 1),
-            ratio=columns.numbers("ratio", ratio, n, 0),
+            discount=columns.numbers("discount", discount, n, low=0, high=1),
+            ratio=columns.numbers("ratio", ratio, n, low=0),
             action=np.full(n, -1) if action is None else states("action", action),
         )
 
@@ -110,7 +110,7 @@ class ReplayBuffer:
             raise ValueError(
                 f"this buffer has scheme={self.scheme!r}; make it with scheme='prioritized'"
             )
-        slots = check.wholes("index", index, 0, len(self) - 1).ravel()
+        slots = check.wholes("index", index, low=0, high=len(self) - 1).ravel()
         self._ring.update_priorities(slots, np.array(columns.numbers("errors", errors, len(slots))))
 
     def sample(self, batch_size: int) -> Batch:

@@ -183,4 +183,4 @@ def numbers(name: str, column: pd.Series) -> Array:
             f"line {unclear.index[0]}: {name} is {unclear.iloc[0]!r}, which is ambiguous: a comma "
             "or a point could mark decimals or thousands. Write decimal points and no other mark"
         )
-    return each_distinct(name, column, parsed, "a number")
+    return each_distinct(name, column, parsed, wanted="a number")

@@ -207,7 +207,7 @@ class Transitions(Immutable):
             )
         ended = (self.discount == 0) & (self.last | (gamma > 0))
         visits = np.bincount(self.state, minlength=n)
-        named = labels.state_indices("terminal", terminal, n, self.states)
+        named = labels.state_indices("terminal", terminal, n, labels=self.states)
         self._require_known_rows(ended, named)
         target_visits = np.bincount(self.state, self.ratio, n)
         columns = [self.state, self.next_state, self.reward, ended, self.ratio]
@@ -281,7 +281,7 @@ def sample(
         limit = drawn.time_limit
     else:
         require_no_acting(behavior, max_episode_steps)
-        process = check.instance("mrp", given, MRP, "an MRP, an MDP or a Problem")
+        process = check.instance("mrp", given, MRP, remedy="an MRP, an MDP or a Problem")
         drawn = ModelSampling.of(process, start, sampling, weighted=False)
     model = drawn.mrp
     steps = check.whole("steps", steps)

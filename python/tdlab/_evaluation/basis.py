@@ -29,7 +29,7 @@ class Basis(Immutable):
                     f"features has shape {features.shape}; pass ({n_states}, K), a row for each "
                     "state, or None for a table"
                 )
-            check.whole("the number of features", features.shape[1], 1, 2**30)
+            check.whole("the number of features", features.shape[1], low=1, high=2**30)
             check.frozen(features)
         n_features = n_states if features is None else features.shape[1]
         self._set(features=features, n_states=n_states, n_features=n_features)

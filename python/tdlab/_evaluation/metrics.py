@@ -35,7 +35,7 @@ def _value_error(weigh: Callable[[MRP], Array]) -> Callable[[MeanUpdate], Form]:
     def form(update: MeanUpdate) -> Form:
         mrp = update.mrp
         truth = mrp.differential_values if update.aim.shift == "free" else mrp.values
-        return _on_values(update, None, weigh(mrp), truth)
+        return _on_values(update, None, weights=weigh(mrp), targets=truth)
 
     return form
 
@@ -56,7 +56,8 @@ def _max_error(update: MeanUpdate) -> Form:
 
 def _around_fixed_point(update: MeanUpdate, operator: Matrix | None, weights: Array) -> Form:
     limit = update.basis.values(update.fixed_point)
-    return _on_values(update, operator, weights, limit if operator is None else operator @ limit)
+    targets = limit if operator is None else operator @ limit
+    return _on_values(update, operator, weights=weights, targets=targets)
 
 
 def _edges(flows: Matrix) -> tuple[Matrix, Array]:
@@ -115,13 +116,13 @@ def _mspbe(update: MeanUpdate) -> Form:
     mu = update.mrp.stationary
     rewards = update.mrp.expected_rewards
     if update.basis.features is None:
-        return _on_values(update, update.residual_operator, mu, rewards)
+        return _on_values(update, update.residual_operator, weights=mu, targets=rewards)
     basis = update.span.basis
     check.memory("mspbe", 40 * len(mu) * basis.shape[1], "choose msve")
     root = np.sqrt(mu)[:, None]
     tests = root * np.linalg.qr(root * dense(basis))[0]
     operator = (update.residual_operator.T @ tests).T
-    return _on_values(update, operator, np.ones(basis.shape[1]), tests.T @ rewards)
+    return _on_values(update, operator, weights=np.ones(basis.shape[1]), targets=tests.T @ rewards)
 
 
 _FORMS: dict[str, Callable[[MeanUpdate], Form]] = {

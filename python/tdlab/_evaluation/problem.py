@@ -34,7 +34,7 @@ class Problem(Immutable):
     basis: Basis
 
     def __init__(self, mrp: MRP | MDP, features: MatrixLike | None = None) -> None:
-        check.instance("mrp", mrp, MDP if isinstance(mrp, MDP) else MRP, "an MRP or an MDP")
+        check.instance("mrp", mrp, MDP if isinstance(mrp, MDP) else MRP, remedy="an MRP or an MDP")
         self._set(model=mrp, basis=Basis(features, mrp.n_states, mrp.states))
 
     @classmethod
@@ -47,13 +47,18 @@ class Problem(Immutable):
     def mrp(self) -> MRP:
         """The process that is evaluated."""
         return check.instance(
-            "the problem", self.model, MRP, "an MRP; an MDP gives one through .with_policy(...)"
+            "the problem",
+            self.model,
+            MRP,
+            remedy="an MRP; an MDP gives one through .with_policy(...)",
         )
 
     @property
     def mdp(self) -> MDP:
         """The process that is controlled."""
-        return check.instance("the problem", self.model, MDP, "an MDP, which has actions to choose")
+        return check.instance(
+            "the problem", self.model, MDP, remedy="an MDP, which has actions to choose"
+        )
 
     @cached_property
     def pair_basis(self) -> Basis:
@@ -104,12 +109,12 @@ class Problem(Immutable):
 
     def fixed_point(self, lam: float = 0.0, *, emphatic: bool = False) -> Array:
         """theta*_lam, where the mean update vanishes; the least in norm if there are many."""
-        aim = Aim(check.real("lam", lam, 0, 1), emphatic=check.flag("emphatic", emphatic))
+        aim = Aim(check.real("lam", lam, low=0, high=1), emphatic=check.flag("emphatic", emphatic))
         return self.update_for(aim).fixed_point.copy()
 
     def mean_update(self, weights: ArrayLike, lam: float = 0.0) -> Array:
         """b_lam - A_lam w: the expected TD(lam) update per unit step size, under mu."""
-        update = self.update_for(Aim(check.real("lam", lam, 0, 1)))
+        update = self.update_for(Aim(check.real("lam", lam, low=0, high=1)))
         return update.at(self.basis.weights("weights", weights, stacked=True))
 
     def error(self, metric: str, weights: ArrayLike, lam: float = 0.0) -> Array:
@@ -118,7 +123,7 @@ class Problem(Immutable):
             raise ValueError(
                 f"metric {metric!r} belongs to a whole run; use {metrics.base_of(metric)!r} here"
             )
-        form = self.form_for(metric, Aim(check.real("lam", lam, 0, 1)))
+        form = self.form_for(metric, Aim(check.real("lam", lam, low=0, high=1)))
         return form(self.basis.weights("weights", weights, stacked=True))
 
     def splitting(self, lam: float = 0.0) -> Splitting:
@@ -129,4 +134,4 @@ class Problem(Immutable):
 def as_problem(problem: object) -> Problem:
     if isinstance(problem, MRP | MDP):
         return Problem(problem)
-    return check.instance("problem", problem, Problem, "a Problem, an MRP or an MDP")
+    return check.instance("problem", problem, Problem, remedy="a Problem, an MRP or an MDP")

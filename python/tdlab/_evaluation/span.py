@@ -103,17 +103,19 @@ class Span:
         chosen = features[:, columns]
         weighted = sp.diags_array(np.sqrt(mass)) @ chosen
         if not columns.size:
-            return cls(columns, row_space, chosen, np.eye(0))
+            return cls(columns, row_space, basis=chosen, triangle=np.eye(0))
         if sp.issparse(chosen):
             sizes = abs(weighted).max(axis=0).toarray().ravel()
             scaled = weighted / sizes
             squares = np.linalg.eigvalsh((scaled.T @ scaled).toarray())
             if squares[0] > squares[-1] / _SAFE_CONDITION**2:
-                return cls(columns, row_space, sp.csr_array(chosen / sizes), np.diag(sizes))
+                return cls(
+                    columns, row_space, basis=sp.csr_array(chosen / sizes), triangle=np.diag(sizes)
+                )
         heaviest_first = np.argsort(-mass)  # Householder's method then keeps the light rows
         triangle = np.asarray(np.linalg.qr(_densified(weighted)[heaviest_first], mode="r"))
         basis = scipy.linalg.solve_triangular(triangle, inputs.dense(chosen).T, trans="T").T
-        return cls(columns, row_space, basis, triangle)
+        return cls(columns, row_space, basis=basis, triangle=triangle)
 
     def weights(self, coordinates: Array) -> Array:
         """The least in norm that give the values `basis @ coordinates`."""

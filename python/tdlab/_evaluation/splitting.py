@@ -41,7 +41,7 @@ class Splitting(Immutable):
     center: Array
 
     def __init__(self, problem: ProblemLike, lam: float = 0.0) -> None:
-        update = problem.update_for(Aim(check.real("lam", lam, 0, 1)))
+        update = problem.update_for(Aim(check.real("lam", lam, low=0, high=1)))
         self._set(problem=problem, lam=update.aim.lam)
         self._set(matrix=check.frozen(update.matrix), center=update.fixed_point)
 
@@ -107,8 +107,8 @@ class Splitting(Immutable):
 
     def mean_path(self, alpha: float, steps: int, initial: ArrayLike | None = None) -> Array:
         """Eq. 8: w <- w + alpha * mean update, with no noise. Shaped (steps + 1, K)."""
-        return self._path(self.matrix, alpha, steps, initial)
+        return self._path(self.matrix, alpha, steps, initial=initial)
 
     def gradient_descent(self, alpha: float, steps: int, initial: ArrayLike | None = None) -> Array:
         """w <- w - alpha * gradient / 2: the mean path's counterpart in Proposition 1."""
-        return self._path(self.symmetric, alpha, steps, initial)
+        return self._path(self.symmetric, alpha, steps, initial=initial)

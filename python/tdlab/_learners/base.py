@@ -39,7 +39,7 @@ def _radius(name: str, value: object) -> float | None:
 
 
 def _epsilon(name: str, value: object) -> float | None:
-    return None if value is None else check.real(name, value, 0, 1)
+    return None if value is None else check.real(name, value, low=0, high=1)
 
 
 _STEP_SIZES = ("alpha", "beta")
@@ -131,4 +131,4 @@ def synchronous(spec: Spec) -> Spec:
 
 
 def as_learner(learner: object) -> Learner:
-    return check.instance("learner", learner, Learner, "one such as td.TD(alpha=0.1)")
+    return check.instance("learner", learner, Learner, remedy="one such as td.TD(alpha=0.1)")

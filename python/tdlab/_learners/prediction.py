@@ -101,7 +101,7 @@ class NStepTD(Learner):
 
     def _spec(self, n_features: int) -> Spec:
         spec = super()._spec(n_features)
-        n = check.whole("n", self.n, 1, 2**14)
+        n = check.whole("n", self.n, low=1, high=2**14)
         return spec._replace(
             sizes=Sizes(n_steps=n),
             target=Aim(n=n),

@@ -45,9 +45,9 @@ def replayed(spec: Spec, setting: Any) -> Spec:
     prioritized = scheme == "prioritized"
     return spec._replace(
         sizes=Sizes(
-            buffer_size=check.whole("buffer_size", setting.buffer_size, 1, 2**31),
+            buffer_size=check.whole("buffer_size", setting.buffer_size, low=1, high=2**31),
             batch_size=check.whole(
-                "batch_size", setting.batch_size, 1, 2**24 if prioritized else 2**40
+                "batch_size", setting.batch_size, low=1, high=2**24 if prioritized else 2**40
             ),
             scheme=scheme,
         ),

@@ -111,13 +111,13 @@ def gridworld(
     letters = cells.ravel()
     if not isinstance(paid := {} if rewards is None else rewards, Mapping):
         raise TypeError(f"rewards={check.show(rewards)}; pass a dict, such as {{'G': 1}}")
-    ends = list(check.instance("terminal", terminal, str, "letters, such as 'GH'"))
-    returns = list(check.instance("restart", restart, str, "letters, such as 'C'"))
+    ends = list(check.instance("terminal", terminal, str, remedy="letters, such as 'GH'"))
+    returns = list(check.instance("restart", restart, str, remedy="letters, such as 'C'"))
     _require_meanings(letters, paid, special=ends + returns)
     starts = np.flatnonzero(letters == "S")
     if not starts.size:
         raise ValueError("the map has no S; mark the cell, or cells, where episodes begin")
-    pushes = check.wholes("wind", wind, -height, height)
+    pushes = check.wholes("wind", wind, low=-height, high=height)
     if pushes.shape not in ((), (width,)):
         raise ValueError(
             f"wind has shape {pushes.shape}; pass one number for each of {width} columns"
@@ -126,7 +126,7 @@ def gridworld(
         "the map", 1500 * letters.size * (1 + len(returns) * len(starts)), "draw a smaller one"
     )
 
-    slip = check.real("slip", slip, 0, 1)
+    slip = check.real("slip", slip, low=0, high=1)
     on_entry = np.full(letters.size, check.real("step_reward", step_reward))
     for letter, reward in paid.items():
         on_entry[letters == letter] = check.real(f"rewards[{letter!r}]", reward)

@@ -35,7 +35,9 @@ def _made(env: Any, options: dict[str, Any]) -> Any:
             return gymnasium.make(env, **options)
         except gymnasium.error.Error as error:
             raise ValueError(f"env={env!r} cannot be made: {error}") from None
-    return check.instance("env", env, gymnasium.Env, "a Gymnasium environment, its id or its P")
+    return check.instance(
+        "env", env, gymnasium.Env, remedy="a Gymnasium environment, its id or its P"
+    )
 
 
 def _attribute(env: Any, *names: str) -> Any:
@@ -74,7 +76,8 @@ def _edges(P: Any, n_actions: int | None) -> tuple[edges.Edges, edges.Shape]:
     shape = edges.Shape(int(n_states), n_actions or int(action.max()) + 1)
     check.memory("P", 100 * shape.n_states * shape.n_actions, "number its states from 0")
     row = state * shape.n_actions + action
-    return edges.Edges(row, probability, following, reward, terminated != 0), shape
+    found = edges.Edges(row, probability, following, reward=reward, terminated=terminated != 0)
+    return found, shape
 
 
 def _terminal(listed: edges.Edges, shape: edges.Shape, start: Any) -> Array:
@@ -134,7 +137,7 @@ def read(env: Any, options: dict[str, Any], start: Any) -> Environment:
         time_limit = _attribute(env, "_max_episode_steps")
         layout = _layout(env, shape.n_states)
     terminal = _terminal(listed, shape, start)
-    outcomes, available = edges.outcomes_of("P", listed, shape, terminal)
+    outcomes, available = edges.outcomes_of("P", listed, shape, terminal=terminal)
     return Environment(
         outcomes, available, start=start, terminal=terminal, time_limit=time_limit, layout=layout
     )

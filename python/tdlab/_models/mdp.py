@@ -162,14 +162,16 @@ class MDP(Model):
         matrix, read_as = _stacked("P", P, order=order, states=states)
         n = matrix.shape[1]
         shape = Shape(n, matrix.shape[0] // n, states)
-        ends = labels.state_indices("terminal", terminal, n, states)
+        ends = labels.state_indices("terminal", terminal, n, labels=states)
         given = _rewards(rewards, shape, read_as)
         usable = _usable(matrix, given) & _mask(available, shape).ravel()
         offered = edges.offered(usable, shape, ends)
         ignored = edges.unused_rows(offered, ends)
         matrix = distributions.normalized("P", matrix, ignored=ignored, describe=shape.name_row)
         outcomes = Outcomes.of_matrix(matrix)
-        reward = state_rewards.of_outcomes(given, outcomes, shape, ends, reward_on)
+        reward = state_rewards.of_outcomes(
+            given, outcomes, shape, terminal=ends, reward_on=reward_on
+        )
         outcomes = edges.completed(dataclasses.replace(outcomes, reward=reward), offered, ends)
         self._define(
             outcomes,
@@ -242,7 +244,7 @@ class MDP(Model):
 
     @property
     def shape(self) -> Shape:
-        return Shape(self.n_states, self.n_actions, self.states, self.actions)
+        return Shape(self.n_states, self.n_actions, states=self.states, actions=self.actions)
 
     @cached_property
     def P(self) -> Array | list[Matrix]:

@@ -35,7 +35,7 @@ class Model(Immutable):
     ) -> None:
         self._set(
             outcomes=outcomes,
-            gamma=check.real("gamma", gamma, 0, 1),
+            gamma=check.real("gamma", gamma, low=0, high=1),
             states=states,
             n_states=self._count_states(outcomes, n_actions),
             n_actions=n_actions,

@@ -81,13 +81,15 @@ def optimal_policy(outcomes: Outcomes, n_actions: int, gamma: float) -> Array:
         reward=outcomes.totals(outcomes.probability * outcomes.reward),
         order=np.argsort(distance, kind="stable"),
     )
-    values = _values(outcomes, n_actions, gamma, policy) if gamma == 1 else np.zeros(len(policy))
+    values = np.zeros(len(policy))
+    if gamma == 1:
+        values = _values(outcomes, n_actions, gamma, policy=policy)
     evaluated: set[bytes] = set()
     sweeps = _FIRST_SWEEPS
     while not planner.improve(values=values, policy=policy, sweeps=sweeps):
         if policy.tobytes() in evaluated:
             break
         evaluated.add(policy.tobytes())
-        values = _values(outcomes, n_actions, gamma, policy)
+        values = _values(outcomes, n_actions, gamma, policy=policy)
         sweeps += sweeps // 2
     return policy

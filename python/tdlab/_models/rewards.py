@@ -35,7 +35,9 @@ def read(rewards: Any, shape: Shape, *, has_actions: bool) -> Matrix:
     if labels.is_frame(rewards) and rewards.shape == (1, n) and not has_actions:
         rewards = rewards.iloc[0]
     if has_actions:
-        given = inputs.by_action("rewards", rewards, shape.states, shape.actions, barring=True)
+        given = inputs.by_action(
+            "rewards", rewards, shape.states, actions=shape.actions, barring=True
+        )
     else:
         given = inputs.matrix("rewards", rewards, shape.states, by_state=True)
     if given.shape in ((), (n,), (n, 1), (n, n_actions), (1, n)):

@@ -178,7 +178,9 @@ def migrate(group: Group) -> tuple[Settings, dict[str, Array]]:
         task["model_behavior"] = np.array([1.0 if old["n_actions"] == 1 else np.nan])
         sampling = task_codec.decode_sampling(facts, task)
         for number, batch in enumerate(old["batches"]):
-            records = _Records(batch, arrays[f"learner_state_{number}"], old["runs"], n_features)
+            records = _Records(
+                batch, arrays[f"learner_state_{number}"], runs=old["runs"], n_features=n_features
+            )
             state = dict(records.learned(), setting=records.settings)
             state |= records.observed(lambda ids: sampling.source.outcome_of_id(ids))
             arrays |= {f"state{number}.{name}": array for name, array in state.items()}

@@ -125,7 +125,9 @@ def _experiment(settings: Settings, arrays: Arrays) -> Experiment:
         record=tuple(settings["record"]),
         unit="step" if by_step else "episode",
         horizon=horizon,
-        checkpoints=np.unique(check.wholes("checkpoints", arrays["call.checkpoints"], 0, horizon)),
+        checkpoints=np.unique(
+            check.wholes("checkpoints", arrays["call.checkpoints"], low=0, high=horizon)
+        ),
     )
 
 
@@ -142,7 +144,7 @@ def _state(number: int, version: int, arrays: Arrays) -> State:
 
 def decode(settings: Settings, arrays: Arrays) -> tuple[Experiment, Snapshot]:
     experiment = _experiment(settings, arrays)
-    done = check.whole("done", settings["done"], 0, experiment.horizon)
+    done = check.whole("done", settings["done"], low=0, high=experiment.horizon)
     rows = experiment.n_settings, experiment.runs
     n_times = int(np.sum(experiment.checkpoints <= done))
     n_metrics = len(experiment.metrics)

@@ -101,4 +101,4 @@ def build(description: Json) -> Learner:
         kind = _rule(value) if "custom" in value else _KINDS[value["class"]]
         return kind(**{name: built(field) for name, field in value["fields"].items()})
 
-    return check.instance("learner", built(description), Learner, "a learner")
+    return check.instance("learner", built(description), Learner, remedy="a learner")

@@ -96,7 +96,7 @@ def _outcomes(arrays: Arrays, n_rows: int, n_states: int) -> Outcomes:
         stored = arrays[f"model_{name}"]
         column = (stored if name == "behavior" else check.floats(name, stored)).astype(kind)
         columns[name] = constant(column[0], size) if len(column) < size else column.reshape(size)
-    offsets = check.wholes("offsets", arrays["model_offsets"], 0, size)
+    offsets = check.wholes("offsets", arrays["model_offsets"], low=0, high=size)
     outcomes = Outcomes(offsets, **columns, action=constant(-1, size))
     rows = sp.csr_array(
         (outcomes.probability, outcomes.next_state, offsets), shape=(n_rows, n_states)
@@ -109,7 +109,7 @@ def _acting(facts: Facts, arrays: Arrays, states: Labels) -> Acting:
     n = facts["n_states"]
     n_actions = check.whole("n_actions", facts["n_actions"], 1)
     shape = Shape(n, n_actions, states=states, actions=as_label(facts["actions"]))
-    terminal = check.wholes("terminal", facts["terminal"], 0, n - 1)
+    terminal = check.wholes("terminal", facts["terminal"], low=0, high=n - 1)
     if limit := facts["max_episode_steps"]:
         limit = check.whole("max_episode_steps", limit, 1)
     mdp = MDP.from_outcomes(
@@ -134,7 +134,7 @@ def _model(facts: Facts, arrays: Arrays, states: Labels) -> MRP:
         _outcomes(arrays, n, n),
         facts["gamma"],
         start_law=_law("model_start", arrays, n),
-        terminal=check.wholes("terminal", facts["terminal"], 0, n - 1),
+        terminal=check.wholes("terminal", facts["terminal"], low=0, high=n - 1),
         states=states,
         n_actions=facts["n_actions"],
     )

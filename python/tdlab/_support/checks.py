@@ -72,7 +72,7 @@ def wholes(name: str, values: object, low: int = 0, high: int = LARGEST_COUNT) -
     array = floats(name, values)
     bad = (array != np.floor(array)) | (array < low) | (array > high)
     if bad.any():
-        whole(name, array[bad][0], low, high)
+        whole(name, array[bad][0], low=low, high=high)
     return np.asarray(values).astype(np.int64)
 
 
@@ -88,11 +88,11 @@ def require_unit(name: str, values: object, unit: str) -> None:
 
 def times(name: str, values: object, unit: str, high: int = LARGEST_COUNT) -> Array:
     require_unit(name, values, unit)
-    return wholes(name, values, 0, high)
+    return wholes(name, values, low=0, high=high)
 
 
 def seed(value: object) -> int:
-    return whole("seed", value, 0, 2**64 - 1)
+    return whole("seed", value, low=0, high=2**64 - 1)
 
 
 def flag(name: str, value: object) -> bool:

@@ -97,7 +97,7 @@ def start_law(start: object, n_states: int, labels: Labels) -> Matrix:
     """A state or a distribution, as a sparse row: one state of a million costs nothing."""
     listed = isinstance(start, list | tuple) or getattr(start, "ndim", 0) > 0
     if not listed or (isinstance(start, tuple) and start in (labels or ())):
-        state = state_index("start", start, n_states, labels)
+        state = state_index("start", start, n_states, labels=labels)
         return check.frozen(sp.csr_array((np.ones(1), [state], [0, 1]), shape=(1, n_states)))
     law = inputs.dense(inputs.matrix("start", start, labels))
     if law.shape not in ((n_states,), (1, n_states)):

@@ -154,7 +154,7 @@ def state_index(name: str, state: object, n_states: int, labels: Labels) -> int:
         return labels.index(state)
     if labels and (isinstance(state, str) or any(isinstance(label, int) for label in labels)):
         raise ValueError(f"{name}={state!r} is no state; choose from {check.show(labels)}")
-    return check.whole(name, state, 0, n_states - 1)
+    return check.whole(name, state, low=0, high=n_states - 1)
 
 
 def state_indices(name: str, states: Any, n_states: int, labels: Labels) -> Array:
@@ -172,7 +172,7 @@ def state_indices(name: str, states: Any, n_states: int, labels: Labels) -> Arra
     found = [
         places[state]
         if isinstance(state, Hashable) and state in places
-        else state_index(name, state, n_states, labels)
+        else state_index(name, state, n_states, labels=labels)
         for state in listed
     ]
     return np.unique(np.array(found, np.int64))

@@ -62,7 +62,7 @@ class Sweep:
         others = other.dimensions if isinstance(other, Sweep) else ()
         dimensions = tuple(dict.fromkeys(self.dimensions + others))
         size = math.prod(len(dimension.labels) for dimension in dimensions)
-        check.whole("the number of swept values", size, 1, _MOST_VALUES)
+        check.whole("the number of swept values", size, low=1, high=_MOST_VALUES)
         theirs = other.over(dimensions) if isinstance(other, Sweep) else [other] * size
         pairs = zip(self.over(dimensions), theirs, strict=True)
         try:

@@ -49,5 +49,5 @@ def over_time(
             f"checkpoints={check.show(checkpoints)} is not a list of {unit}s; pass one"
         )
     times, order = np.unique(asked, return_inverse=True)
-    table = tabulate(learner, lambda setting: figures(setting, times), times, unit)
+    table = tabulate(learner, lambda setting: figures(setting, times), times, unit=unit)
     return xr.Dataset(table).isel({unit: order})

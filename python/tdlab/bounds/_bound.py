@@ -68,7 +68,7 @@ def evaluate(
     if times.ndim > 1:
         raise ValueError(f"steps has shape {times.shape}; pass a number or a list")
     for time in times[(times < least_steps) | (times % 1 != 0)]:
-        check.whole("steps", time, least_steps, np.inf)
+        check.whole("steps", time, low=least_steps, high=np.inf)
 
     def complete(setting: Learner) -> dict[str, Any]:
         found = dict(figures(setting, times))

@@ -187,7 +187,7 @@ def projected_td(
     lam = getattr(learner, "lam", 0)
     numbers = sorted({"4" if x else "2" for x in getattr(lam, "values", [lam])})
     name = f"Corollary {' and '.join(numbers)}"
-    conditions = _Conditions(problem, initial, start, sampling)
+    conditions = _Conditions(problem, initial, start=start, sampling=sampling)
     return _corollary(name, "splitting", conditions, learner=learner, steps=steps)
 
 
@@ -201,7 +201,7 @@ def d_norm(
     sampling: SamplingName = "markov",
 ) -> Bound:
     """Eq. 16, which is also Bhandari's 3(a): the squared D-norm distance to the fixed point."""
-    conditions = _Conditions(problem, initial, start, sampling)
+    conditions = _Conditions(problem, initial, start=start, sampling=sampling)
     return _corollary("Eq. 16", "fixed_point_error", conditions, learner=learner, steps=steps)
 
 
@@ -215,13 +215,13 @@ def dirichlet(
     sampling: SamplingName = "markov",
 ) -> Bound:
     """Eq. 17: the squared Dirichlet distance to the fixed point, with no factor 1/(1 - gamma)."""
-    conditions = _Conditions(problem, initial, start, sampling)
+    conditions = _Conditions(problem, initial, start=start, sampling=sampling)
     return _corollary("Eq. 17", "dirichlet", conditions, learner=learner, steps=steps)
 
 
 def mean_reward_variance(problem: Problem | MRP, steps: int) -> float:
     """Lemma 3, exactly: the variance of the mean of `steps` rewards from a stationary start."""
-    T = check.whole("steps", steps, 1, math.inf)
+    T = check.whole("steps", steps, low=1, high=math.inf)
     return float(_mean_reward_variances(as_problem(problem).mrp, [T])[0])
 
 
@@ -265,7 +265,7 @@ def mean_adjusted(
     features' error plus TD's, both apart from their means.
     """
     # The variance does not depend on the learner, so a sweep's settings share it.
-    conditions = _Conditions(problem, initial, start, sampling)
+    conditions = _Conditions(problem, initial, start=start, sampling=sampling)
     variances = functools.cache(functools.partial(_mean_reward_variances, conditions.problem.mrp))
 
     def figures(learner: Learner, T: Array) -> dict[str, Any]:
@@ -309,7 +309,7 @@ def bhandari_constant(
     sampling: SamplingName = "markov",
 ) -> Bound:
     """Bhandari, Russo and Singal's Theorem 3(b): the last weights' error, at a constant alpha."""
-    conditions = _Conditions(problem, initial, start, sampling)
+    conditions = _Conditions(problem, initial, start=start, sampling=sampling)
 
     def figures(learner: Learner, T: Array) -> dict[str, Any]:
         s = _Setting(conditions, learner)
@@ -352,7 +352,7 @@ def bhandari_decaying(
     sampling: SamplingName = "markov",
 ) -> Bound:
     """Their Theorem 3(c): the averaged iterate's D-norm error under `bhandari_schedule`."""
-    conditions = _Conditions(problem, initial, start, sampling)
+    conditions = _Conditions(problem, initial, start=start, sampling=sampling)
 
     def figures(learner: Learner, T: Array) -> dict[str, Any]:
         s = _Setting(conditions, learner)

@@ -21,7 +21,7 @@ from tdlab.bounds._bound import Bound, evaluate
 
 
 def _is_printed(form: str, part: int) -> bool:
-    check.whole("part", part, 1, 2)
+    check.whole("part", part, low=1, high=2)
     return check.choice("form", form, ("corrected", "printed")) == "printed"
 
 
@@ -54,7 +54,7 @@ def replay_average(
     start_distance(as_problem(problem).mrp, start)
 
     def figures(setting: Learner, T: Array) -> dict[str, Any]:
-        c = Constants(problem, setting, initial, t1)
+        c = Constants(problem, setting, initial=initial, t1=t1)
         n = c.n
         c1 = c.c1
         c2 = c.c2
@@ -103,7 +103,7 @@ def replay_final(
     require_stationary(as_problem(problem).mrp, start)
 
     def figures(setting: Learner, k: Array) -> dict[str, Any]:
-        c = Constants(problem, setting, initial, t1)
+        c = Constants(problem, setting, initial=initial, t1=t1)
         n = c.n
         c1 = c.c1
         c2 = c.c2
@@ -143,7 +143,7 @@ def replay_direct(
     require_stationary(as_problem(problem).mrp, start)
 
     def figures(setting: Learner, k: Array) -> dict[str, Any]:
-        c = Constants(problem, setting, initial, t1)
+        c = Constants(problem, setting, initial=initial, t1=t1)
         W = c.R / c.g * math.sqrt(4 / c.L + 3 * (1 + math.sqrt(c.n)) ** 2 * c.tau / c.N)
         init = np.exp(k * c.log_rho) * c.e0
         noise = -np.expm1(k * c.log_rho) * W / (c.g * c.m)

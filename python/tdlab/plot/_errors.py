@@ -17,7 +17,9 @@ _UNSTABLE = 10  # how far above both its start and the values' scale an error is
 def results_of(result: Result | Comparison) -> list[Result]:
     if isinstance(result, Comparison):
         return list(result.values())
-    return [check.instance("result", result, Result, "what td.simulate or td.compare returns")]
+    return [
+        check.instance("result", result, Result, remedy="what td.simulate or td.compare returns")
+    ]
 
 
 def read_metric(result: Result | Comparison, metric: str | None) -> str:

@@ -30,7 +30,7 @@ def _figures(source: Result | MDP) -> tuple[MDP, Array, Array]:
         mdp = source
         q = source.optimal_q_values[None]
     else:
-        result = check.instance("source", source, Result, "a Result of control, or an MDP")
+        result = check.instance("source", source, Result, remedy="a Result of control, or an MDP")
         if field := next(iter(result.experiment.axes), None):
             raise ValueError(
                 f"the result sweeps {field}; choose one setting, with .sel({field}=...)"

@@ -31,8 +31,8 @@ class _Compiled:
         return {"memory": slice(size)} if size else {}
 
     def memory_size(self, n_features: int) -> int:
-        vectors = check.whole("vectors", self.rule.vectors, 0, 2**30)
-        return vectors * n_features + check.whole("scalars", self.rule.scalars, 0, 2**30)
+        vectors = check.whole("vectors", self.rule.vectors, low=0, high=2**30)
+        return vectors * n_features + check.whole("scalars", self.rule.scalars, low=0, high=2**30)
 
     def capsule(self, basis: Basis) -> object:
         if type(self.rule.kernel).__name__ != "PyCapsule":
@@ -83,7 +83,7 @@ class CustomRule(Learner):
         spec = super()._spec(n_features)
         plugin = plugin_of(type(self))
         values = [getattr(self, field.name) for field in dataclasses.fields(self)[1:]]
-        size = check.whole("the rule's memory", plugin.memory_size(n_features), 0, 2**40)
+        size = check.whole("the rule's memory", plugin.memory_size(n_features), low=0, high=2**40)
         consecutive = spec.needs.consecutive or self.consecutive
         return spec._replace(
             parameters={"parameters": values},
