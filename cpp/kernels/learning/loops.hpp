@@ -17,7 +17,9 @@ struct Loop {
 // Whether the loops below draw their own transitions. The walk then fills the rule's waits.
 inline bool walks_along(const Setup& setup) {
   const Model& model = setup.model;
-  const bool needs_ids = setup.warmup || setup.schedules[0].by_visit || setup.schedules[1].by_visit;
+  // The core reads the ids first, to warm up or to count episodes or visits.
+  const bool by_visit = setup.schedules[0].by_visit || setup.schedules[1].by_visit;
+  const bool needs_ids = setup.warmup || !model.plain || by_visit;
   return model.source == Source::walk && !model.moves.rows && !model.far && !needs_ids;
 }
 
