@@ -110,7 +110,8 @@ def grid(
 
     For an MDP they are the optimal ones. For a Result, values are means over the runs that did not
     diverge, and an arrow is as long as its action is often greedy. A model that is not from
-    `gridworld` needs its `shape`, and its actions' directions as `moves`; FrozenLake's are "LDRU".
+    `gridworld`, FrozenLake or CliffWalking needs its `shape`, and its actions' directions as
+    `moves`.
     """
     mdp, values, shares = _figures(source)
     cells = _cells(mdp, shape)
