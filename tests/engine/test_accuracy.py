@@ -78,6 +78,18 @@ def test_counted_batches_and_far_rings_learn_from_the_same_draws(buffer_size, ba
     assert_allclose(result.weights[0], expected, rtol=1e-10, atol=1e-12)
 
 
+@pytest.mark.parametrize("k", [3, 13, 20, 32, 45])
+def test_replay_on_any_number_of_features_whatever_the_checkpoints(k, isa):
+    """Few features have loops of their own, which a tape does not use."""
+    problem = td.Problem(MRP, FEATURES[45][:, :k])
+    learner = td.ReplayTD(0.1, 50, 7, average=True, radius=0.5)
+    slots = _core.replay_slots(0, 0, 50, 7, 300)
+    expected = reference.run(learner, td.sample(MRP, 350), problem.features, 0.0, slots)
+    sparse, dense = (td.simulate(problem, learner, 300, checkpoints=x) for x in ([300], range(301)))
+    assert_allclose(sparse.weights[0], expected, rtol=1e-10, atol=1e-12)
+    assert_array_equal(dense.weights, sparse.weights)
+
+
 def test_a_lone_run_on_a_far_table_takes_the_trajectory_of_a_crowd(isa):
     """Few runs follow a shorter copy of the table."""
     chain = td.problems.garnet(70_000, 1, 3).with_policy("uniform").chain
