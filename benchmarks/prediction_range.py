@@ -36,7 +36,7 @@ class Case(NamedTuple):
     times: np.ndarray
     metric: str
     options: dict
-    must_be_given: bool  # its step size is small, and it is not about the first steps' noise
+    must_be_given: bool  # its step size is small, and its first steps need no fourth moments
 
 
 def random_problem(rng: np.random.Generator, on_policy: bool) -> td.Problem:
@@ -115,15 +115,10 @@ def random_case(seed: int) -> Case:
     }
     times = np.unique(np.geomspace(3000 if rule == "LSTD" else 1, horizon, 16).astype(int))
     is_small = size < SMALL and rule != "LSTD"
-    return Case(
-        rule,
-        problem,
-        learner,
-        times,
-        str(rng.choice(metrics)),
-        options,
-        is_small and np.ndim(options["initial"]) == 0,
-    )
+    metric = str(rng.choice(metrics))
+    is_all_noise = np.ndim(options["initial"]) > 0
+    is_beyond = is_all_noise and (rule == "GTD2" or metric == "rmsve")
+    return Case(rule, problem, learner, times, metric, options, is_small and not is_beyond)
 
 
 def ratios(case: Case, runs: int) -> tuple[np.ndarray, np.ndarray]:

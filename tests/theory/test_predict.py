@@ -128,19 +128,42 @@ def test_a_noiseless_problem_is_followed_far_down(n, seed, metric):
     )
 
 
-@pytest.mark.parametrize("lam", [0.0, 0.8])
-def test_the_first_steps_from_the_fixed_point_and_one_state(lam):
-    problem, times = PROBLEMS["episodic-off-policy"], [1, 2, 5, 20, 100]
+def first_steps(learner):
+    """Measured and predicted errors, from the fixed point and one state."""
+    problem, times = PROBLEMS["episodic-off-policy"], [1, 2, 3, 5, 20, 100]
     problem = td.Problem(problem.mrp.with_start(2), problem.features)
-    options = {"initial": problem.fixed_point(lam)}
-    learner = td.TD(0.002, lam)
+    last = dataclasses.replace(learner, average=False)
+    options = {"initial": predict.mean_path(problem, last, [10**15])[0].values}
     result = td.simulate(
-        problem, learner, 100, runs=5000, checkpoints=times, metrics="weight_error", **options
+        problem, learner, 100, runs=20_000, checkpoints=times, metrics="weight_error", **options
     )
-    assert_within_standard_errors(
-        result["weight_error"],
-        predict.learning_curve(problem, learner, times, "weight_error", **options),
-    )
+    predicted = predict.learning_curve(problem, learner, times, "weight_error", **options)
+    return result["weight_error"], predicted
+
+
+@pytest.mark.parametrize("average", [False, True])
+@pytest.mark.parametrize(
+    "learner",
+    [td.TD(1e-4), td.TD(1e-4, 0.8), td.EmphaticTD(1e-4, 0.5), td.NStepTD(1e-4, 4)],
+    ids=repr,
+)
+def test_the_first_steps_within_four_standard_errors(learner, average):
+    measured, predicted = first_steps(dataclasses.replace(learner, average=average))
+    moved = measured.max("run") > 1e-20
+    assert moved.sum() >= 3
+    assert_within_standard_errors(measured[:, moved], predicted[moved])
+    assert (predicted[~moved] < 1e-20).all()
+
+
+@pytest.mark.parametrize("sizes", [(3, 1), (8, 8), (50, 2)])
+def test_the_first_steps_of_replay_are_within_a_fifth(sizes):
+    measured, predicted = first_steps(td.ReplayTD(1e-4, *sizes))
+    assert_allclose(measured.mean("run"), predicted, rtol=0.2)
+
+
+def test_the_first_steps_of_gtd2_are_refused():
+    with pytest.raises(td.AccuracyError, match="depends on the start"):
+        first_steps(td.GTD2(1e-4, 1e-4))
 
 
 @pytest.mark.parametrize("seed", range(40))

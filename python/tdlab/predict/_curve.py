@@ -159,6 +159,7 @@ class _Prediction:
         if (self.early & (share > _DOUBT / 5))[places].any():
             onset = Onset(self.system, self.start, self.task.first_law, self.tau)
             gains, unsure = onset.gains(score, times, averaged=self.average_from == 0)
+        bias[gains == 0] = bias[0]  # no update has been applied yet
         squares = bias + gains * spread.variance
         doubts = self._doubts(squares, spread)
         doubts["the noise still depends on the start"] = share * unsure > _DOUBT

@@ -1,5 +1,7 @@
 """The noise of the first steps, before the chain forgets its start and the trace fills."""
 
+from collections.abc import Iterator
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -8,49 +10,69 @@ from tdlab._support.types import Array
 from tdlab.predict._rules import Rule
 from tdlab.predict._score import Score
 from tdlab.predict._system import System
-from tdlab.predict._walk import dots, scaled
+from tdlab.predict._traces import Recurrence
+from tdlab.predict._walk import dots
 
-_MOST_WORK = 3e9  # multiply-adds
-_STEP_OVERHEAD = 1e5
+_MOST_WORK = 6e9  # multiply-adds
+_STEP_OVERHEAD = 2e5
 _FOLLOWED = 10  # times tau
+_TOTALS = 3  # the last update, the sum of all, and the sum of the earlier sums
 
 
-def _squared_sums(rule: Rule, point: Array, first: Array, curvature: Array, steps: int) -> Array:
-    """E[S' curvature S] after 1, 2, ... steps, where S sums the updates' noise at this point.
+def _with_sums(recurrence: Recurrence) -> Recurrence:
+    """Appends the two sums to its vectors."""
+    vectors = np.insert(recurrence.vectors, [recurrence.vectors.shape[1]] * 2, 0, axis=2)
+    vectors = np.pad(vectors, [(0, 0), (0, 2), (0, 0)])
+    update, total, nested = range(vectors.shape[1])[-_TOTALS:]
+    vectors[:, total] = vectors[:, update]
+    vectors[:, [total, nested, nested], [total, total, nested]] = 1
+    return recurrence._replace(vectors=vectors)
 
-    It follows the moments of S and of an accumulating trace y, each jointly with the state.
+
+def _squared_totals(rule: Rule, point: Array, first: Array, curvature: Array) -> Iterator[Array]:
+    """After each step at this point: E[v' curvature v] for each total v, less its long-run mean.
+
+    It follows the moments of the recurrence's numbers u and vectors y, jointly with the state.
     """
     walk = rule.walk
     features = rule.features
-    errors = rule.errors(point)
-    decay = rule.trace.decay
     bent = features @ curvature
-    fresh_square = dots(features, bent)
-    carried, carried_twice, carried_error, moved, moved_error = (
-        walk.links(x).T for x in (decay, decay**2, decay * errors, walk.going, walk.going * errors)
-    )
-    ending, ending_error, mean_error, square_error = (
-        walk.expect(x) for x in (~walk.going, ~walk.going * errors, errors, errors**2)
-    )
-    law = first
-    trace = scaled(law, features)
-    total = np.zeros(trace.shape)
-    trace_square = law * fresh_square
-    product = np.zeros(walk.n)  # of the trace and the sum
-    gains = np.empty(steps)
-    means = np.empty((steps, rule.rank))
-    for step in range(steps):
-        gains[step] = 2 * product @ mean_error + trace_square @ square_error
-        restarting = np.outer(walk.restart, ending @ total + ending_error @ trace)
-        total = moved @ total + moved_error @ trace + restarting
-        means[step] = total.sum(axis=0)
-        law = moved @ law + walk.restart * (ending @ law)
-        product = carried @ product + carried_error @ trace_square + dots(total, bent)
-        trace = carried @ trace
-        trace_square = carried_twice @ trace_square + 2 * dots(trace, bent) + law * fresh_square
-        trace += scaled(law, features)
-    usual = np.outer(np.arange(1, steps + 1), -rule.td_matrix @ point[: rule.rank])
-    return np.asarray(gains.cumsum() + dots((usual - 2 * means) @ curvature, usual))
+    feature_squares = dots(features, bent)[:, None, None]
+    on_numbers, on_vectors = _with_sums(rule.trace.recurrence(rule.errors(point)))
+    n_numbers = on_numbers.shape[1]
+    n_vectors = on_vectors.shape[1]
+    both = np.einsum("oab,oij->oaibj", on_numbers, on_vectors)
+    carry_products = walk.carrier(both.reshape(walk.n_outcomes, n_numbers * n_vectors, -1))
+    usual = -rule.td_matrix @ point[: rule.rank]
+
+    def carried(matrices: Array, moments: Array) -> Array:
+        return walk.landed(matrices @ moments[walk.left] @ matrices.swapaxes(1, 2))
+
+    numbers = np.zeros((walk.n, n_numbers, n_numbers))  # E[u u']
+    numbers[:, 0, 0] = first
+    products = np.zeros((walk.n, n_numbers, n_vectors, rule.rank))  # E[u y]
+    squares = np.zeros((walk.n, n_vectors, n_vectors))  # E[y' curvature y]
+    counts = np.array([1.0, 0, 0])  # how many updates each total holds
+    while True:
+        overlaps = np.einsum("sayk,sk->say", products, bent)
+        squares = np.block(
+            [[squares, overlaps.swapaxes(1, 2)], [overlaps, numbers * feature_squares]]
+        )
+        squares = carried(on_vectors, squares)
+        sources = np.concatenate([products, numbers[..., None] * features[:, None, None]], axis=2)
+        products = carry_products(sources.reshape(-1, rule.rank)).reshape(products.shape)
+        numbers = carried(on_numbers, numbers)
+        counts[1:] += counts[:-1]
+        expected = np.outer(counts, usual)
+        means = products[:, 0, -_TOTALS:].sum(axis=0)
+        raw = squares.sum(axis=0).diagonal()[-_TOTALS:]
+        yield raw + dots((expected - 2 * means) @ curvature, expected)
+
+
+def _extended(gains: Array, times: Array) -> Array:
+    """From those of steps 1, 2, ... Past the last, the excess is spread over more steps."""
+    known = np.minimum(times, len(gains))
+    return np.asarray(1 + (gains[known - 1] - 1) * known / times)
 
 
 class Onset(NamedTuple):
@@ -59,28 +81,61 @@ class Onset(NamedTuple):
     first_law: Array
     tau: float
 
+    def _affordable_steps(self) -> float:
+        rule = self.system.rule
+        width = rule.trace.width + _TOTALS
+        return _MOST_WORK / (
+            _STEP_OVERHEAD + rule.walk.n_outcomes * width * (4 * rule.rank + width**2)
+        )
+
     def gains(self, score: Score, times: Array, *, averaged: bool) -> tuple[Array, Array]:
         """At each time: the variance over what Gamma makes it, and the relative doubt in that."""
-        rule = self.system.rule
-        walk = rule.walk
-        ones = np.ones(len(times))
-        times = np.maximum(times, self.system.buffer_size)
-        rough = 2 * self.tau / times
-        first = self.first_law[walk.states]
+        system = self.system
+        rule = system.rule
+        times = np.maximum(times, 1)
+        spans = np.maximum(times, system.buffer_size)  # how many transitions have had their effect
+        rough = 2 * self.tau / spans
+        first = self.first_law[rule.walk.states]
         rate = score.variance(rule.noise(self.start)[-rule.rank :, -rule.rank :])
-        if not (rule.is_accumulating and first.any() and rate > 0):
-            return ones, rough
-        affordable = _MOST_WORK / (_STEP_OVERHEAD + 10 * walk.n_outcomes * rule.rank)
-        steps = int(max(min(times[-1], _FOLLOWED * self.tau, affordable), 1))
-        counts = np.arange(1.0, steps + 1)
-        gains = _squared_sums(rule, self.start, first / first.sum(), score.curvature, steps)
-        gains /= rate * counts
-        if averaged:  # as if the sum's increments were stationary
-            gains = (counts**2 * gains).cumsum() / (counts**2).cumsum()
-        known = np.minimum(times, steps)
-        gains = 1 + (gains[known - 1] - 1) * known / times
-        unseen = (times > steps) & (affordable < _FOLLOWED * self.tau)
-        doubt = rough * np.maximum(unseen, score.form.root / 4)  # a root needs normal weights
-        if not self.system.is_online:
-            return ones, doubt + np.abs(np.log(gains))
-        return gains, doubt + averaged * np.abs(np.log(gains)) / 3
+        affordable = self._affordable_steps()
+        if not (rule.follows_trace and first.any() and rate > 0 and affordable >= 1):
+            return np.ones(len(times)), rough
+        if not system.is_online:  # the first transition leaves the buffer unused
+            first = rule.walk.landed(first[rule.walk.left])
+        steps = int(min(times[-1] + system.buffer_size, _FOLLOWED * self.tau, affordable))
+        totals = _squared_totals(rule, self.start, first / first.sum(), score.curvature)
+        singles, sums, nested = np.transpose(list(islice(totals, steps))) / rate
+        counts = np.arange(1, steps + 1)
+        if not system.is_online:
+            batch = score.variance(system.batch_noise(self.start)) / rate
+            lengths = (times + 1) // 2 if averaged else times
+            gains = self._replayed(lengths, singles, sums / counts, batch)
+        elif averaged:
+            gains = _extended(nested / np.maximum(((counts - 1.0) ** 2).cumsum(), 1), times)
+        else:
+            gains = _extended(sums / counts, times)
+        unseen = (spans > steps) & (affordable < _FOLLOWED * self.tau)
+        return gains, rough * np.maximum(unseen, score.form.root / 4)  # a root needs normal weights
+
+    def _replayed(self, times: Array, singles: Array, summed: Array, batch: float) -> Array:
+        """The buffers' means add up to a sum with tapered ends, and each batch scatters about one.
+
+        All are in units of Gamma's variance, and `batch` is that scatter in the long run.
+        """
+        size = self.system.buffer_size
+        batch_size = self.system.batch_size
+        shorter = 1.0 * np.minimum(times, size)
+        longer = np.maximum(times, size)
+        tapered = (shorter * longer - (shorter**2 - 1) / 3) * shorter / size**2
+        of_means = tapered * _extended(summed, longer + (np.minimum(times, size) - 1) // 2)
+
+        # The mean square of the transitions that each step's buffer holds.
+        lasting = batch * batch_size / (1 - 1 / size)
+        excess = np.append(0, (singles - lasting).cumsum())
+        oldest = np.arange(len(singles))
+        held = lasting + (excess[np.minimum(oldest + size, len(singles))] - excess[oldest]) / size
+        in_mean = _extended(summed, np.array([size])) / size / held[0]
+        scatters = held * (1 - np.fmin(in_mean, 1)) / batch_size
+        known = np.minimum(times, len(scatters))
+        of_batches = scatters.cumsum()[known - 1] + batch * (times - known)
+        return np.asarray((of_means + of_batches) / (tapered + batch * times))

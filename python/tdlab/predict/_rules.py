@@ -61,9 +61,9 @@ class Rule:
         return np.array([norm(self.td_matrix)])
 
     @property
-    def is_accumulating(self) -> bool:
-        """Whether the weights at first move as TD(lambda)'s do."""
-        return self.trace.is_plain
+    def follows_trace(self) -> bool:
+        """Whether the weights at first move by rho delta y."""
+        return True
 
     @cached_property
     def energy(self) -> Array:
@@ -175,7 +175,7 @@ class Gradient(Rule):
         return np.array([sizes[0], max(sizes) / 2])
 
     @property
-    def is_accumulating(self) -> bool:
+    def follows_trace(self) -> bool:
         return not self.is_gtd2
 
     @cached_property

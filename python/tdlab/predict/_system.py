@@ -77,10 +77,15 @@ class System:
     def first_spread(self) -> Array:
         return np.zeros((self.size,) * 2)
 
+    def batch_noise(self, point: Array) -> Array:
+        """The covariance that a batch adds, in drawing from the buffer."""
+        return np.zeros((self.rule.rank,) * 2)
+
     def long_run_noise(self) -> Array:
         """That of rho delta y."""
-        rank = self.rule.rank
-        return self.rule.noise(self.rule.origin)[-rank:, -rank:]
+        rule = self.rule
+        own = rule.noise(rule.origin)[-rule.rank :, -rule.rank :]
+        return np.asarray(own + self.batch_noise(rule.origin))
 
     def diverges(self) -> bool:
         """Whether the mean does, at however small a multiple of its step sizes."""
@@ -95,8 +100,7 @@ class System:
 class Replayed(System):
     """The buffer's mean is a moving average of the noise: a filter, whose two states follow x."""
 
-    def _single_noise(self, point: Array) -> Array:
-        """The covariance that a batch adds, in drawing from the buffer."""
+    def batch_noise(self, point: Array) -> Array:
         rule = self.rule
         walk = rule.walk
         errors = rule.errors(point)
@@ -105,9 +109,6 @@ class Replayed(System):
         return np.asarray(
             (square - np.outer(mean, mean)) * (1 - 1 / self.buffer_size) / self.batch_size
         )
-
-    def long_run_noise(self) -> Array:
-        return super().long_run_noise() + self._single_noise(self.rule.origin)
 
     @cached_property
     def _echo(self) -> Array:
@@ -165,7 +166,7 @@ class Replayed(System):
         rank = self.rule.rank
         echoed = self._echo @ probes.noises
         echoed[-1] = 0
-        own = probes.tabulate(self._single_noise) + echoed + echoed.swapaxes(1, 2)
+        own = probes.tabulate(self.batch_noise) + echoed + echoed.swapaxes(1, 2)
         noises = np.pad(own, [(0, 0), (0, 2 * rank), (0, 2 * rank)])
         noises[-1, rank:, rank:] = np.kron(self._filter[1], probes.noises[-1])
         return noises

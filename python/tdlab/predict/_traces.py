@@ -33,6 +33,17 @@ class Motion(NamedTuple):
     accrued: Array  # E[the weights' fluctuation; state]
 
 
+class Recurrence(NamedTuple):
+    """A rule's step at fixed weights, as two matrices for each outcome.
+
+    It keeps some numbers u, of which the first is 1, and some vectors y, of which the last is the
+    step's update. With x for the features: u <- numbers u, and y <- vectors (y, u x).
+    """
+
+    numbers: Array
+    vectors: Array
+
+
 def _finite_sums(walk: Walk, factor: Array, what: str) -> Sums:
     """Of the factor's square, which must die out."""
     sums = Sums(walk.links(factor**2))
@@ -50,7 +61,7 @@ class Accumulating:
     """y <- lam gamma rho y + x. `drops` has each state's E[rho (x - gamma x')]."""
 
     cost = 1.0  # beside TD(lambda)'s
-    is_plain = True
+    width = 1  # how many vectors it holds
 
     def __init__(self, walk: Walk, features: Array, drops: Array, lam: float) -> None:
         self.walk = walk
@@ -113,6 +124,10 @@ class Accumulating:
             square=half + half.T,
         )
 
+    def recurrence(self, errors: Array) -> Recurrence:
+        factors = np.column_stack([self.decay, errors])
+        return Recurrence(np.ones((len(errors), 1, 1)), factors[..., None] * [1, 0, 1])
+
     def _squares_on(self, vectors: Array) -> Array:
         """The sum over the states of E[y y'; state] times the state's vector."""
         ahead = self._square_sums.ahead(vectors)
@@ -159,8 +174,6 @@ class Dutch(Accumulating):
 
 class Emphatic(Accumulating):
     """y <- lam gamma rho y + (lam + (1 - lam) F) x, with the follow-on F <- gamma rho F + 1."""
-
-    is_plain = False
 
     @cached_property
     def _follow_on(self) -> Sums:
@@ -222,6 +235,12 @@ class Emphatic(Accumulating):
             square=square + cross + cross.T + walk.moment(per_unit, per_unit, self._second),
         )
 
+    def recurrence(self, errors: Array) -> Recurrence:
+        """Its second number is F - 1."""
+        factors = np.column_stack([self.decay, errors])
+        numbers = np.diag([1.0, 0]) + self.walk.carry[:, None, None] * [[0, 0], [1, 1]]
+        return Recurrence(numbers, factors[..., None] * [1, 0, 1, 1 - self.lam])
+
     def _emphasised(self, motion: Motion) -> Array:
         walk = self.walk
         carried = walk.links(walk.carry * motion.errors).T @ self._joint
@@ -232,12 +251,11 @@ class Emphatic(Accumulating):
 class Window(Accumulating):
     """n-step TD's, which holds the last n states. Its updates follow the order of those states."""
 
-    is_plain = False
-
     def __init__(self, walk: Walk, features: Array, drops: Array, n: int) -> None:
         super().__init__(walk, features, drops, lam=1.0)
         self.n = n
         self.cost = 1 + n / 4
+        self.width = 2 * (n - 1)
         check.memory(f"n={n}", 32 * n * (features.size + walk.n_outcomes), "lower n")
         if n * n * (walk.n_outcomes * features.shape[1] + 1e5) > _MOST_WORK:
             raise TooLargeError(f"n={n} is past the size limit of predictions here; lower it")
@@ -291,6 +309,18 @@ class Window(Accumulating):
             ],
             square=half + half.T,
         )
+
+    def recurrence(self, errors: Array) -> Recurrence:
+        """It holds each waiting state's discounted features, and then their updates so far."""
+        walk = self.walk
+        sources = np.eye(self.width + 2)
+        features = np.vstack([sources[-1], sources[: self.n - 1]])
+        earlier = np.vstack([0 * sources[-1], sources[self.n - 1 : self.width]])
+        updates = earlier + errors[:, None, None] * features
+        waiting = walk.survives[:, None, None] * updates[:, :-1]
+        applied = updates.sum(axis=1, keepdims=True) - waiting.sum(axis=1, keepdims=True)
+        vectors = np.hstack([walk.carry[:, None, None] * features[:-1], waiting, applied])
+        return Recurrence(np.ones((len(errors), 1, 1)), vectors)
 
     def pull(self, motion: Motion, *, traced: bool = True) -> Array:
         walk = self.walk

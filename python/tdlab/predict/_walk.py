@@ -1,7 +1,7 @@
 """Expectations along the behaviour's chain, in its stationary law."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import NamedTuple, TypeAlias
 
@@ -117,6 +117,29 @@ class Walk:
         inflow = self.mass @ self.links(term.factor * self.going)
         restarting = self.mass @ self.links(term.factor * ~self.going) @ term.rows
         return np.asarray(scaled(inflow, term.rows) + np.outer(self.restart, restarting))
+
+    @cached_property
+    def _landings(self) -> Matrix:
+        """Each outcome's probability, in the row of the state entered. The last is a restart."""
+        places = np.where(self.going, self.entered, self.n), np.arange(self.n_outcomes)
+        return sp.csr_array((self._outcomes.probability, places), (self.n + 1, self.n_outcomes))
+
+    def _restarted(self, landed: Array) -> Array:
+        by_state = landed.reshape(self.n + 1, -1)
+        return np.asarray(by_state[:-1] + np.outer(self.restart, by_state[-1]))
+
+    def landed(self, values: Array) -> Array:
+        """Moves each outcome's value, times its probability, to where the walk goes on."""
+        moved = self._restarted(self._landings @ values.reshape(self.n_outcomes, -1))
+        return moved.reshape(self.n, *values.shape[1:])
+
+    def carrier(self, matrices: Array) -> Callable[[Array], Array]:
+        """rows -> `landed` of each outcome's matrix times its state's rows, which lie in turn."""
+        _, height, width = matrices.shape
+        parts = matrices, self.left, np.arange(self.n_outcomes + 1)
+        applied = sp.bsr_array(parts, (self.n_outcomes * height, self.n * width)).tocsr()
+        links = sp.kron(self._landings, sp.eye_array(height), "csr") @ applied
+        return lambda rows: self._restarted(links @ rows)
 
     def moment(self, firsts: Sequence[Term], seconds: Sequence[Term], mass: Array) -> Array:
         """E[a b'] for two sums of terms, with the states weighted by `mass`."""
