@@ -6,6 +6,8 @@
 
 namespace tdlab::TDLAB_TARGET {
 
+extern const Target target;
+
 struct Loop {
   bool plain;  // the model is
   bool paced;  // step sizes may follow a schedule
@@ -37,7 +39,8 @@ template <class Learner, Loop kLoop>
   const Outcomes<kLoop.plain> outcomes(setup);
   constexpr i64 kLead = 4;  // how many steps the walk is ahead of the rule
   const Alias moves = setup.model.moves;
-  const i64 to_draw = walks_along(setup) ? n : 0;
+  const i64 to_draw = kLoop.unrolled && walks_along(setup) ? n : 0;
+  if (!kLoop.unrolled && walks_along(setup)) target.walk(setup.model, cursors, count, n);
   u32* const items = cursors->items;
   const bool taped = kLoop.tapes && setup.taped;
   Learner learners[kLoop.runs];
@@ -48,7 +51,7 @@ template <class Learner, Loop kLoop>
   const auto id = [&](int r, i64 t) TDLAB_LAMBDA -> u32& { return items[r * kBlockStride + t]; };
   const auto draw = [&](i64 t) TDLAB_LAMBDA {
     repeat(runs, [&](int r) TDLAB_LAMBDA {
-      const Move taken = move<true>(moves, states[r], id(r, t), cursors[r], t);
+      const Move taken = move<true, kLoop.runs == 1>(moves, states[r], id(r, t), cursors[r], t);
       id(r, t) = u32(taken.id);
       states[r] = taken.next;
     });
@@ -76,22 +79,24 @@ template <class Learner, Loop kLoop>
     });
   }
   for (i64 t = 0; t < n; ++t) {
-    if (t + kLead < to_draw) {
-      draw(t + kLead);
-    } else if constexpr (Memory::kForesees) {
-      repeat(runs, [&](int r) TDLAB_LAMBDA { outcomes.prefetch(id(r, t + kLead)); });
-    }
-    if constexpr (kSame<typename Memory::Row, const double*>) {
+    if (t + kLead < to_draw) draw(t + kLead);
+    if constexpr (Memory::kForesees) {
+      const i64 then = lesser(t + 1, n - 1);
+      const i64 later = lesser(t + 2, n - 1);
+      repeat(runs, [&](int r) TDLAB_LAMBDA {
+        const Pace pace = prepare(r, t);
+        if (!to_draw) outcomes.prefetch(id(r, t + kLead));
+        const auto now = transition(r, t);
+        const auto seen = learners[r].read(now);
+        learners[r].memory.expect(now, transition(r, then), transition(r, later));
+        learners[r].update(now, seen, pace, outcomes);
+      });
+    } else if constexpr (kSame<typename Memory::Row, const double*> && kLoop.runs > 1) {
       // A read of dense weights ends in a long wait for sums, so all read before any updates.
       decltype(learners->read(transition(0, 0))) seen[kLoop.runs];
       repeat(runs, [&](int r) TDLAB_LAMBDA { seen[r] = learners[r].read(transition(r, t)); });
       repeat(runs, [&](int r) TDLAB_LAMBDA {
-        const auto ahead = [&](int steps)
-                               TDLAB_LAMBDA { return transition(r, lesser(t + steps, n - 1)); };
-        const auto now = transition(r, t);
-        const Pace pace = prepare(r, t);
-        if constexpr (Memory::kForesees) learners[r].memory.expect(now, ahead(1), ahead(2));
-        learners[r].update(now, seen[r], pace, outcomes);
+        learners[r].update(transition(r, t), seen[r], prepare(r, t), outcomes);
       });
     } else {
       repeat(runs, [&](int r) TDLAB_LAMBDA {

@@ -71,7 +71,6 @@ struct Replay {
       for (; done + 2 * kPairs <= n; done += 2 * kPairs) {
         repeat(kTimes<kPairs>, [&](int pair) TDLAB_LAMBDA { visit(done + 2 * pair); });
       }
-      for (; done + 2 <= n; done += 2) visit(done);
     }
     return done;
   }
