@@ -14,9 +14,16 @@ from tdlab.predict._traces import Recurrence
 from tdlab.predict._walk import dots
 
 _MOST_WORK = 6e9  # multiply-adds
-_STEP_OVERHEAD = 2e5
+_STEP_OVERHEAD = 2e5  # Python's, in the same units
+_MOST_ENTRIES = 2e7  # in the matrices of all outcomes
 _FOLLOWED = 10  # times tau
 _TOTALS = 3  # the last update, the sum of all, and the sum of the earlier sums
+
+
+def _kron(first: Array, second: Array) -> Array:
+    """For each outcome."""
+    height = first.shape[1] * second.shape[1]
+    return np.asarray(np.einsum("oab,oij->oaibj", first, second).reshape(len(first), height, -1))
 
 
 def _with_sums(recurrence: Recurrence) -> Recurrence:
@@ -41,12 +48,9 @@ def _squared_totals(rule: Rule, point: Array, first: Array, curvature: Array) ->
     on_numbers, on_vectors = _with_sums(rule.trace.recurrence(rule.errors(point)))
     n_numbers = on_numbers.shape[1]
     n_vectors = on_vectors.shape[1]
-    both = np.einsum("oab,oij->oaibj", on_numbers, on_vectors)
-    carry_products = walk.carrier(both.reshape(walk.n_outcomes, n_numbers * n_vectors, -1))
+    carry_numbers = walk.carrier(_kron(on_numbers, on_numbers))
+    carry_products = walk.carrier(_kron(on_numbers, on_vectors))
     usual = -rule.td_matrix @ point[: rule.rank]
-
-    def carried(matrices: Array, moments: Array) -> Array:
-        return walk.landed(matrices @ moments[walk.left] @ matrices.swapaxes(1, 2))
 
     numbers = np.zeros((walk.n, n_numbers, n_numbers))  # E[u u']
     numbers[:, 0, 0] = first
@@ -58,10 +62,10 @@ def _squared_totals(rule: Rule, point: Array, first: Array, curvature: Array) ->
         squares = np.block(
             [[squares, overlaps.swapaxes(1, 2)], [overlaps, numbers * feature_squares]]
         )
-        squares = carried(on_vectors, squares)
+        squares = walk.landed(on_vectors @ squares[walk.left] @ on_vectors.swapaxes(1, 2))
         sources = np.concatenate([products, numbers[..., None] * features[:, None, None]], axis=2)
         products = carry_products(sources.reshape(-1, rule.rank)).reshape(products.shape)
-        numbers = carried(on_numbers, numbers)
+        numbers = carry_numbers(numbers.ravel()).reshape(numbers.shape)
         counts[1:] += counts[:-1]
         expected = np.outer(counts, usual)
         means = products[:, 0, -_TOTALS:].sum(axis=0)
@@ -84,9 +88,10 @@ class Onset(NamedTuple):
     def _affordable_steps(self) -> float:
         rule = self.system.rule
         width = rule.trace.width + _TOTALS
-        return _MOST_WORK / (
-            _STEP_OVERHEAD + rule.walk.n_outcomes * width * (4 * rule.rank + width**2)
-        )
+        rows = rule.walk.n_outcomes * width
+        if rows * width > _MOST_ENTRIES:
+            return 0
+        return _MOST_WORK / (_STEP_OVERHEAD + rows * (4 * rule.rank + width**2))
 
     def gains(self, score: Score, times: Array, *, averaged: bool) -> tuple[Array, Array]:
         """At each time: the variance over what Gamma makes it, and the relative doubt in that."""

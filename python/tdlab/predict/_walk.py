@@ -17,6 +17,7 @@ from tdlab.predict._sums import Sums
 Factor: TypeAlias = Array | float  # for each outcome
 
 _ALWAYS_DENSE = 120  # states up to which a sparse matrix costs more to make than to spell out
+_SPARSEST_DENSE = 20  # entries for each non-zero, up to which a dense product is quicker
 _KRYLOV_VECTORS = 8
 
 
@@ -92,7 +93,7 @@ class Walk:
     def links(self, factor: Factor) -> Matrix:
         """E[factor; next state | state]."""
         n = self.n
-        if n > _ALWAYS_DENSE and n * n > 20 * self.n_outcomes:
+        if n > _ALWAYS_DENSE and n * n > _SPARSEST_DENSE * self.n_outcomes:
             return self._sparse_links(factor)
         weights = self._outcomes.probability * factor
         return np.bincount(self.left * n + self.entered, weights, n * n).reshape(n, n)
@@ -139,6 +140,8 @@ class Walk:
         parts = matrices, self.left, np.arange(self.n_outcomes + 1)
         applied = sp.bsr_array(parts, (self.n_outcomes * height, self.n * width)).tocsr()
         links = sp.kron(self._landings, sp.eye_array(height), "csr") @ applied
+        if np.prod(links.shape) <= _SPARSEST_DENSE * links.nnz:
+            links = links.toarray()
         return lambda rows: self._restarted(links @ rows)
 
     def moment(self, firsts: Sequence[Term], seconds: Sequence[Term], mass: Array) -> Array:
