@@ -125,7 +125,9 @@ OwnedBatch new_batch(py::object machine, i64 first_run, py::dict state, py::list
   const auto& owned = machine.cast<const OwnedMachine&>();
   require(scores.ndim() == 4, "scores are by setting, run, metric and checkpoint");
   Batch batch{owned.value};
-  batch.n_settings = scores.shape(0), batch.first_run = first_run, batch.n_runs = scores.shape(1);
+  batch.n_settings = scores.shape(0);
+  batch.first_run = first_run;
+  batch.n_runs = scores.shape(1);
   const i64 n_metrics = scores.shape(2), n_checkpoints = scores.shape(3);
   const i64 n_features = batch.setup.features.n_columns;
   const auto grid = [&](py::handle array, i64 count) {

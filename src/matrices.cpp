@@ -19,7 +19,8 @@ Owned<Matrix> make_matrix(i64 n_rows, i64 n_columns, MaybeReals values,
     require(n_rows == n_columns, "an identity matrix is square");
   } else if (!offsets || !columns) {
     require(values->size() == n_rows * padded(n_columns), "dense rows must be padded");
-    matrix.storage = Storage::dense, matrix.values = values->data();
+    matrix.storage = Storage::dense;
+    matrix.values = values->data();
     for (i64 i = 0; i < n_rows; ++i) {
       const double* row = matrix.values + i * padded(n_columns);
       const double norm = std::sqrt(std::inner_product(row, row + n_columns, row, 0.0));
@@ -33,8 +34,10 @@ Owned<Matrix> make_matrix(i64 n_rows, i64 n_columns, MaybeReals values,
                 std::all_of(columns->data(), columns->data() + columns->size(),
                             [&](u32 column) { return column < n_columns; }),
             "the sparse matrix is malformed");
-    matrix.storage = Storage::sparse, matrix.values = values->data();
-    matrix.offsets = starts.data(), matrix.columns = columns->data();
+    matrix.storage = Storage::sparse;
+    matrix.values = values->data();
+    matrix.offsets = starts.data();
+    matrix.columns = columns->data();
   }
   return {matrix, py::make_tuple(values, offsets, columns)};
 }

@@ -145,7 +145,8 @@ class Group {
       recorder_.finish(members_[r].unit, cursors_[r]);
       if (!batch_.kernel.settle) store_state(batch_, members_[r].unit, cursors_[r].position);
       --count_;
-      members_[r] = members_[count_], cursors_[r] = cursors_[count_];
+      members_[r] = members_[count_];
+      cursors_[r] = cursors_[count_];
     }
   }
 
@@ -184,7 +185,10 @@ class Group {
   void draw(int count, i64 n) {
     for (int r = 0; r < count; ++r) {
       Position& at = *cursors_[r].position;
-      if (plan_.by_episode) members_[r].block_stream = at.stream, members_[r].block_time = at.time;
+      if (plan_.by_episode) {
+        members_[r].block_stream = at.stream;
+        members_[r].block_time = at.time;
+      }
       plan_.target->words(at.stream, at.time, n, cursors_[r].items = block(r));
     }
     if (!batch_.kernel.walks) plan_.target->walk(model_, cursors_, count, n);

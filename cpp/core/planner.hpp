@@ -33,7 +33,10 @@ struct Planner {
       for (i64 action = 0; action < n_actions; ++action) {
         if (action == policy[state]) continue;
         const Worth other = worth(first + action, values);
-        if (other.value > best.value) best = other, best_action = action;
+        if (other.value > best.value) {
+          best = other;
+          best_action = action;
+        }
       }
       const double noise = kRounding * std::max(held.size, best.size) + kUnderflow;
       if (best.value > held.value + noise) {

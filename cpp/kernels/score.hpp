@@ -140,10 +140,12 @@ inline void score_transposed(const Form& form, Tape tape, double* scores) {
       double* lane = lanes + step / kLanes * stride + step % kLanes;
       for (i64 j = 0; j < n; ++j) lane[j * kLanes] = tape.weights[j];
       lane[n * kLanes] = *tape.rates;
-      tape.weights += tape.stride, tape.rates += tape.stride;
+      tape.weights += tape.stride;
+      tape.rates += tape.stride;
     }
     score_tape<Wide, DenseRow>(form, {lanes, lanes + n * kLanes, stride, entries, true}, scores);
-    tape.length -= entries * kLanes, scores += entries * kLanes;
+    tape.length -= entries * kLanes;
+    scores += entries * kLanes;
   }
   score_tape<double, DenseRow>(form, tape, scores);
 }

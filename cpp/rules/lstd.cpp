@@ -19,8 +19,11 @@ struct Statistics : Idle {
   }
 
   TDLAB_INLINE void fields(auto& field, const Setup& setup) {
-    features = features_of(setup), axes = setup.whitening.axes, stop = field.stop();
-    n = features.n_columns, stride = vectors_for(n) * kLanes;
+    features = features_of(setup);
+    axes = setup.whitening.axes;
+    stop = field.stop();
+    n = features.n_columns;
+    stride = vectors_for(n) * kLanes;
     field.setting("ridge", ridge);
     field.weights(initial);
     field.matrix("a_columns", a_columns, n);

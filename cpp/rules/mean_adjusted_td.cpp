@@ -18,7 +18,8 @@ struct MeanAdjustedTD {
   TDLAB_INLINE void update(auto& memory, const auto& t, Real delta, Real alpha, const auto&) {
     memory.add(w, alpha * delta, t.x);
     const double before = total;
-    total += t.reward, count += 1;
+    total += t.reward;
+    count += 1;
     lost += t.reward - (total - before);
   }
 

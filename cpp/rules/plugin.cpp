@@ -53,7 +53,9 @@ struct Plugin {
     }
     for (i64 t = 0; t < n && !model.plain; ++t) {
       const Detail detail = detail_of(model, ids[t]);
-      out.discount[t] = detail.discount, out.ratio[t] = detail.ratio, out.last[t] = !detail.going;
+      out.discount[t] = detail.discount;
+      out.ratio[t] = detail.ratio;
+      out.last[t] = !detail.going;
     }
     for (i64 t = 0; t < n && setup.behavior && setup.plugin->version > 1; ++t) {
       out.behavior[t] = setup.behavior[outcome_of(model, ids[t]) * setup.behavior_stride];

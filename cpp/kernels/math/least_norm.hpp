@@ -26,12 +26,17 @@ inline i64 orthogonalize(double* vectors, i64 count, i64 stride, double toleranc
       if (floors[j] == 0) continue;
       const double left = dot(vectors + j * stride, vectors + j * stride, stride);
       if (left <= floors[j]) floors[j] = 0;
-      if (left > floors[j] && left > longest && floors[j] != 0) longest = left, pivot = j;
+      if (left > floors[j] && left > longest && floors[j] != 0) {
+        longest = left;
+        pivot = j;
+      }
     }
     if (pivot < 0 || __atomic_load_n(stop, __ATOMIC_RELAXED)) return rank;
     double *basis = vectors + pivot * stride, *factor = factors + rank * stride;
     __builtin_memset(factor, 0, stride * sizeof(double));
-    order[rank] = double(pivot), floors[pivot] = 0, factor[pivot] = sqrt(longest);
+    order[rank] = double(pivot);
+    floors[pivot] = 0;
+    factor[pivot] = sqrt(longest);
     multiply(basis, 1 / factor[pivot], stride);
     for (i64 j = 0; j < count; ++j) {
       if (floors[j] == 0) continue;

@@ -88,7 +88,11 @@ TDLAB_INLINE void generate(Stream& stream, i64 turns, u32* out, auto finish) {
         const Words total = s[0] + s[3], shifted = s[1] << 17;
         store(out + turn * kWordsPerDraw + (first + part) * 2 * kNative,
               finish(Words((total << 23 | total >> 41) + s[0])));
-        s[2] ^= s[0], s[3] ^= s[1], s[1] ^= s[2], s[0] ^= s[3], s[2] ^= shifted;
+        s[2] ^= s[0];
+        s[3] ^= s[1];
+        s[1] ^= s[2];
+        s[0] ^= s[3];
+        s[2] ^= shifted;
         s[3] = s[3] << 45 | s[3] >> 19;
       }
     }

@@ -87,7 +87,8 @@ void walk_near(const Alias moves, const Cursor* cursors, i64 n) {
     TDLAB_UNROLL for (int r = 0; r < kCount; ++r) {
       u32& item = items[r * kBlockStride + t];
       const Move taken = move<kUniform, (kCount < 5)>(moves, states[r], item, cursors[r], t);
-      item = taken.id, states[r] = taken.next;
+      item = taken.id;
+      states[r] = taken.next;
     }
   }
   TDLAB_UNROLL for (int r = 0; r < kCount; ++r) cursors[r].position->state = states[r];
@@ -105,7 +106,8 @@ void walk_far(const Model model, const Cursor* cursors, int count, i64 n) {
         at.episode_start = at.time + t + 1;
         taken.next = restart(model, at.key, at.time + t + 1);
       }
-      cursor->items[t] = taken.id, at.state = taken.next;
+      cursor->items[t] = taken.id;
+      at.state = taken.next;
       const u64 column = column_of<kUniform>(model.moves, taken.next, cursor->items[t + 1]);
       __builtin_prefetch(model.moves.slots + column / 4);
     }
