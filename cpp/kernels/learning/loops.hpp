@@ -2,11 +2,9 @@
 #pragma once
 
 #include "kernels/learning/learner.hpp"
-#include "kernels/sampling/walk.hpp"
+#include "kernels/learning/trail.hpp"
 
 namespace tdlab::TDLAB_TARGET {
-
-extern const Target target;
 
 struct Loop {
   bool plain;  // the model is
@@ -15,15 +13,6 @@ struct Loop {
   int runs;
   bool unrolled;  // exactly that many, in registers; else up to that many, in memory
 };
-
-// Whether the loops below draw their own transitions. The walk then fills the rule's waits.
-inline bool walks_along(const Setup& setup) {
-  const Model& model = setup.model;
-  // The core reads the ids first, to warm up or to count episodes or visits.
-  const bool by_visit = setup.schedules[0].by_visit || setup.schedules[1].by_visit;
-  const bool needs_ids = setup.warmup || !model.plain || by_visit;
-  return model.source == Source::walk && !model.moves.rows && !model.far && !needs_ids;
-}
 
 template <class Learner, Loop kLoop>
 [[gnu::flatten, gnu::noinline]] void learn(const Setup& setup, const Cursor* cursors, int count,
@@ -37,27 +26,14 @@ template <class Learner, Loop kLoop>
     }
   }();
   const Outcomes<kLoop.plain> outcomes(setup);
-  constexpr i64 kLead = 4;  // how many steps the walk is ahead of the rule
-  const Alias moves = setup.model.moves;
-  const i64 to_draw = kLoop.unrolled && walks_along(setup) ? n : 0;
-  if (!kLoop.unrolled && walks_along(setup)) target.walk(setup.model, cursors, count, n);
-  u32* const items = cursors->items;
+  Trail<kLoop.unrolled ? kLoop.runs : 0> trail(setup, cursors, count, n);
   const bool taped = kLoop.tapes && setup.taped;
   Learner learners[kLoop.runs];
   const double* decays[kLoop.runs][2];
 
-  u64 states[kLoop.runs];
-
-  const auto id = [&](int r, i64 t) TDLAB_LAMBDA -> u32& { return items[r * kBlockStride + t]; };
-  const auto draw = [&](i64 t) TDLAB_LAMBDA {
-    repeat(runs, [&](int r) TDLAB_LAMBDA {
-      const Move taken = move<true, kLoop.runs == 1>(moves, states[r], id(r, t), cursors[r], t);
-      id(r, t) = u32(taken.id);
-      states[r] = taken.next;
-    });
+  const auto transition = [&](int r, i64 t) TDLAB_LAMBDA {
+    return outcomes.at(learners[r].memory, trail.id(r, t));
   };
-  const auto transition = [&](int r, i64 t)
-                              TDLAB_LAMBDA { return outcomes.at(learners[r].memory, id(r, t)); };
   const auto prepare = [&](int r, i64 t) TDLAB_LAMBDA {
     if (taped) learners[r].write_to_tape(setup, cursors[r], t);
     return kLoop.paced ? Pace{decays[r][0][t], decays[r][1][t]} : Pace{};
@@ -65,27 +41,23 @@ template <class Learner, Loop kLoop>
 
   repeat(runs, [&](int r) TDLAB_LAMBDA {
     learners[r].template transfer<Pass::load>(setup, cursors[r]);
-    states[r] = cursors[r].position->state;
     decays[r][0] = cursors[r].decays[0];
     decays[r][1] = cursors[r].decays[1];
+    if constexpr (Memory::kForesees) learners[r].memory.foresee(transition(r, 0));
   });
-  for (i64 t = 0; t < lesser(kLead, to_draw); ++t) draw(t);
-  if constexpr (Memory::kForesees) {
-    repeat(runs, [&](int r) TDLAB_LAMBDA { learners[r].memory.foresee(transition(r, 0)); });
-  }
   for (i64 t = 0; setup.model.far && t < n; ++t) {
     repeat(runs, [&](int r) TDLAB_LAMBDA {
-      learners[r].memory.prefetch(next_state(setup.model.moves.slots, id(r, t)));
+      learners[r].memory.prefetch(next_state(setup.model.moves.slots, trail.id(r, t)));
     });
   }
   for (i64 t = 0; t < n; ++t) {
-    if (t + kLead < to_draw) draw(t + kLead);
+    trail.lead(t);
     if constexpr (Memory::kForesees) {
       const i64 then = lesser(t + 1, n - 1);
       const i64 later = lesser(t + 2, n - 1);
       repeat(runs, [&](int r) TDLAB_LAMBDA {
         const Pace pace = prepare(r, t);
-        if (!to_draw) outcomes.prefetch(id(r, t + kLead));
+        trail.prefetch(r, t);
         const auto now = transition(r, t);
         const auto seen = learners[r].read(now);
         learners[r].memory.expect(now, transition(r, then), transition(r, later));
@@ -104,10 +76,9 @@ template <class Learner, Loop kLoop>
       });
     }
   }
-  repeat(runs, [&](int r) TDLAB_LAMBDA {
-    learners[r].template transfer<Pass::save>(setup, cursors[r]);
-    cursors[r].position->state = u32(states[r]);
-  });
+  repeat(runs,
+         [&](int r) TDLAB_LAMBDA { learners[r].template transfer<Pass::save>(setup, cursors[r]); });
+  trail.save();
 }
 
 // For a step so cheap that writing the ids down would double its cost.

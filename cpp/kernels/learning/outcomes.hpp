@@ -34,10 +34,6 @@ class Outcomes {
     return at(memory, id, state_left(model_.moves.slots, id), next_state(model_.moves.slots, id));
   }
 
-  TDLAB_INLINE void prefetch(u64 id) const {
-    __builtin_prefetch(reinterpret_cast<const char*>(model_.moves.slots) + 8 * id);
-  }
-
  private:
   const Model model_;
   const double discount_;

@@ -14,6 +14,10 @@ TDLAB_INLINE u32 next_state(const Slot* slots, u64 id) { return read_slot<u32>(s
 TDLAB_INLINE u32 state_left(const Slot* slots, u64 id) { return read_slot<u32>(slots, id | 1, 4); }
 TDLAB_INLINE double reward(const Slot* slots, u64 id) { return read_slot<double>(slots, id, 16); }
 
+TDLAB_INLINE void prefetch_slot(const Slot* slots, u64 id) {
+  __builtin_prefetch(reinterpret_cast<const char*>(slots) + 8 * id);
+}
+
 // Numbers the ids 0, 1, 2, ... with no gaps, and back. Several may stand for one outcome.
 TDLAB_INLINE u64 rank_of(u64 id) { return (id + 1) >> 1; }
 TDLAB_INLINE u32 id_of(u64 rank) { return u32(2 * rank - rank % 2); }
