@@ -72,7 +72,7 @@ Kernel acting_on(const Setup& setup) {
   }
   kernel.observe = nullptr;
   kernel.cost *= setup.choices.n_actions;
-  kernel.together = Rule::kNeeds.batched ? 1 : kLanes;
+  kernel.together = Rule::kNeeds.batched ? 1 : setup.taped ? kLanes : kMaxGroup;
   kernel.walks = true;
   return kernel;
 }
