@@ -14,6 +14,7 @@ from tdlab._support.types import Array
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+_USUAL_MOVES = "URDL"
 _LAKE_MOVES = "LDRU"
 _MOST_ARROWS = 2500
 _TIED = 1e-9  # of the values' size
@@ -56,7 +57,7 @@ def _cells(mdp: MDP, shape: tuple[int, int] | None) -> Array:
     return np.full(sizes, ".")
 
 
-def _moves_like_the_lake(mdp: MDP, shape: tuple[int, int]) -> bool:
+def _moves_like_the_lake(mdp: MDP, shape: tuple[int, ...]) -> bool:
     """Whether each action can go FrozenLake's way, and never goes against it.
 
     A saved map does not say where it came from, and `gridworld` takes the lake's letters too.
@@ -102,7 +103,7 @@ def grid(
     source: Result | MDP,
     *,
     shape: tuple[int, int] | None = None,
-    moves: str = "URDL",
+    moves: str | None = None,
     ax: "Axes | None" = None,
     **style: Any,
 ) -> "Axes":
@@ -111,17 +112,18 @@ def grid(
     For an MDP they are the optimal ones. For a Result, values are means over the runs that did not
     diverge, and an arrow is as long as its action is often greedy. A model that is not from
     `gridworld`, FrozenLake or CliffWalking needs its `shape`, and its actions' directions as
-    `moves`.
+    `moves` unless they are "URDL".
     """
     mdp, values, shares = _figures(source)
     cells = _cells(mdp, shape)
+    if moves is None:
+        is_lake = mdp.layout and mdp.n_actions == len(_LAKE_MOVES) and _moves_like_the_lake(mdp, cells.shape)
+        moves = _LAKE_MOVES if is_lake else _USUAL_MOVES
     if not isinstance(moves, str) or len(moves) != mdp.n_actions or not set(moves) <= MOVES.keys():
         raise ValueError(
             f"moves={moves!r}; pass one of U, R, D and L for each of {mdp.n_actions} actions"
         )
     height, width = cells.shape
-    if mdp.layout and moves == "URDL" and _moves_like_the_lake(mdp, (height, width)):
-        moves = _LAKE_MOVES
     if ax is None:
         ax = _new_axes(height, width)
     idle = ~mdp.reachable_from(mdp.start_law)
