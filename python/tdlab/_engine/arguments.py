@@ -25,9 +25,9 @@ def read_names(names: object, checker: Callable[[object], str]) -> tuple[str, ..
 
 def read_metrics(metrics: Names | None, default: str = "msve") -> tuple[str, ...]:
     def known(metric: object) -> str:
-        return (
-            metric if isinstance(metric, str) and metric in control.OWN_NAMES else checked(metric)
-        )
+        if isinstance(metric, str) and metric in control.OWN_NAMES:
+            return metric
+        return checked(metric)
 
     return (default,) if metrics is None else read_names(metrics, known)
 

@@ -21,6 +21,7 @@ Saver: TypeAlias = Callable[[Snapshot], None]
 _BAR_DELAY = 2.0  # seconds before a bar appears unasked
 _USUAL_STRIDE = 1.0  # seconds; an interrupted call loses the stride under way
 _FASTEST_GROWTH = 16  # from one stride to the next
+_LEAST_GROWTH = 1.1  # less is the clock's noise
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -87,7 +88,8 @@ class _Pace:
         # A stride never shrinks: latency would drive it to one step. And until the state moves,
         # each stride redoes the last.
         growth = max(min(wanted / max(took, 1e-6), _FASTEST_GROWTH), 1 if state_moved else 2)
-        self.stride = math.ceil(self.stride * growth) if growth > 1.1 else self.stride
+        if growth > _LEAST_GROWTH:
+            self.stride = math.ceil(self.stride * growth)
 
 
 def _clock(snapshot: Snapshot | None) -> list[int]:

@@ -60,12 +60,9 @@ def _unmet_by_metric(metric: str, experiment: Experiment, task: Task) -> str | N
     if metric not in control.NAMES:
         return f"belongs to prediction; in control, choose from: {', '.join(control.NAMES)}"
     if metric in control.EARNINGS and sampling.name != "markov":
-        is_defined = metric == "reward" and sampling.independent
-        return (
-            None
-            if is_defined
-            else f"needs a trajectory, not sampling={sampling.name!r}; use max_error"
-        )
+        if metric == "reward" and sampling.independent:
+            return None
+        return f"needs a trajectory, not sampling={sampling.name!r}; use max_error"
     if metric in ("return", "episode_length") and not sampling.is_episodic:
         return "needs episodes, but this task has no end; use 'reward', or pass max_episode_steps"
     return None
@@ -76,7 +73,8 @@ def validate(experiment: Experiment) -> None:
     first = specs[0]
     every_needs = {spec.needs for spec in specs}
     by_visit = any(isinstance(first.step_sizes.get(x), VisitCount) for x in ("alpha", "beta"))
-    countable = by_visit and all(spec.counts_visits for spec in specs)
+    countable = all(spec.counts_visits for spec in specs)
+    is_synchronous = all(spec.sizes.scheme == "synchronous" for spec in specs)
     reads_probabilities = first.plugin is not None and first.plugin.reads_probabilities()
     if first.plugin and first.plugin.identity() != experiment.rule_identity:
         raise ValueError(
@@ -85,9 +83,7 @@ def validate(experiment: Experiment) -> None:
         )
     for _, _, task in experiment.each_task():
         refusals = [_unmet(needs, task) for needs in every_needs]
-        if task.sampling.name == "synchronous" and any(
-            x.sizes.scheme != "synchronous" for x in specs
-        ):
+        if task.sampling.name == "synchronous" and not is_synchronous:
             refusals.insert(0, "is not defined for sampling='synchronous'; TD(0) and QLearning are")
         if by_visit and not (countable and task.basis.features is None):
             refusals.append(

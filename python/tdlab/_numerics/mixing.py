@@ -6,6 +6,7 @@ from tdlab._support import checks as check
 from tdlab._support.types import Array
 
 _NEGLIGIBLE = 1e-290  # below it, subnormals would slow the next product
+_MOST_SQUARINGS = 128
 _RELATIVE_TIE = 2e-14
 _ABSOLUTE_TIE = 2e-16
 
@@ -41,9 +42,11 @@ class Powers:
         levels = levels * (1 + _RELATIVE_TIE) + _ABSOLUTE_TIE
         k = 0
         while distance(self.square(k), stationary) > levels.min(initial=1):
-            if (k := k + 1) > 128:
+            k += 1
+            if k > _MOST_SQUARINGS:
                 raise ValueError(
-                    f"the chain does not mix to eps={levels.min():.3g} within 2^128 steps"
+                    f"the chain does not mix to eps={levels.min():.3g} within "
+                    f"2^{_MOST_SQUARINGS} steps; raise eps"
                 )
 
         def search(t: int, power: Array | None, bit: int, among: Array) -> None:

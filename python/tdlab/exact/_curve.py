@@ -53,9 +53,8 @@ class Exact:
         sizes = [schedules.resolve(size, horizon) for size in given]
         by_visit = any(decay.by_visit for _, decay in sizes)
         require(not by_visit, "step sizes that do not depend on the path", f"got {self.learner}")
-        scales, offsets, powers = np.array([(x, *decay[:2]) for x, decay in sizes])[
-            self.recursion.blocks
-        ].T
+        by_block = np.array([(scale, decay.offset, decay.power) for scale, decay in sizes])
+        scales, offsets, powers = by_block[self.recursion.blocks].T
         return lambda t: scales * (offsets + t) ** -powers, not powers.any()
 
     def _limit(self, alpha: Array) -> tuple[Array, Array]:
@@ -66,20 +65,20 @@ class Exact:
         Z = _evolution.steady(recursion, alpha, self.origin, resting)
         return Z, Z[:, :r, r].sum(axis=0)
 
+    def _late_error(self, time_constant: float) -> float:
+        """Over one period, long after the start."""
+        settled = time_constant * _SETTLED[bool(self.learner.average)]
+        late = int(min(settled, _evolution.FURTHEST_UNAIMED))
+        times = late - np.arange(self.recursion.period)[::-1]
+        return float(self.by_step(times)["error"].mean())
+
     def floor(self) -> float:
         alpha = self._step_sizes(1)[0](0)
         stable = _evolution.is_stable(self.recursion, alpha)
-        if (
-            stable is None
-            and (time := self.recursion.settling_time(alpha)) < 1 / _evolution.SLOWEST
-        ):
-            late = int(
-                min(time * _SETTLED[bool(self.learner.average)], _evolution.FURTHEST_UNAIMED)
-            )
-            return float(
-                self.by_step(late - np.arange(self.recursion.period)[::-1])["error"].mean()
-            )
         if stable is None:
+            time = self.recursion.settling_time(alpha)
+            if time < 1 / _evolution.SLOWEST:
+                return self._late_error(time)
             raise AccuracyError(
                 f"with {self.learner} some error falls by under {_evolution.SLOWEST:g} a step, too "
                 "little to find its limit; ask for learning_curve at the horizon you need"
@@ -88,9 +87,8 @@ class Exact:
             return np.inf
         Z, center = self._limit(alpha)
         y = np.append(center, 1)
-        return float(
-            np.sum(self.quadratic * (np.outer(y, y) if self.learner.average else Z.sum(axis=0)))
-        )
+        moments = np.outer(y, y) if self.learner.average else Z.sum(axis=0)
+        return float(np.sum(self.quadratic * moments))
 
     def _read(self, Z: Array, center: Array) -> Array:
         """The metric, the growth of E[S' quadratic S] in this step, and the mean of x - center."""

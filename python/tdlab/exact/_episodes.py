@@ -81,9 +81,8 @@ def follow(recursion: Recursion, alpha: Array, read: Readout, episodes: Array) -
         is_exact = size >= episodes[-1] or left <= 100 * _SOLVE * whole
         if is_exact or size % _LOOK_EVERY == 0:
             readout = np.transpose([read(x.reshape(1, *Z.shape)) for x in basis])
-            sums = power_through(
-                reduced[:size, :size], readout, length * np.eye(size)[0], episodes
-            )[0]
+            start = length * np.eye(size)[0]
+            sums = power_through(reduced[:size, :size], readout, start, times=episodes)[0]
             previous = found
             found = first + sums[:, len(first) :]
             gaps = np.abs(found - previous)[:, 0]

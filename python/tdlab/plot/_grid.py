@@ -117,7 +117,11 @@ def grid(
     mdp, values, shares = _figures(source)
     cells = _cells(mdp, shape)
     if moves is None:
-        is_lake = mdp.layout and mdp.n_actions == len(_LAKE_MOVES) and _moves_like_the_lake(mdp, cells.shape)
+        is_lake = (
+            mdp.layout
+            and mdp.n_actions == len(_LAKE_MOVES)
+            and _moves_like_the_lake(mdp, cells.shape)
+        )
         moves = _LAKE_MOVES if is_lake else _USUAL_MOVES
     if not isinstance(moves, str) or len(moves) != mdp.n_actions or not set(moves) <= MOVES.keys():
         raise ValueError(

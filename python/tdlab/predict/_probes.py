@@ -13,10 +13,16 @@ import numpy as np
 
 from tdlab._support.types import Array
 from tdlab.predict._rules import Rule
+from tdlab.predict._walk import dots
 
 _BUDGET = 3e9  # in multiply-adds, for all the probes
 _OVERHEAD = 1e7  # Python's, for one probe
 _LOST = 1e-12  # of the largest energy: a direction with less is rounding
+
+
+def _root(energies: Array) -> Array:
+    """One that can be divided by."""
+    return np.asarray(np.sqrt(np.maximum(energies, np.finfo(float).tiny)))
 
 
 def _n_directions(rule: Rule, size: int) -> int:
@@ -34,9 +40,7 @@ class Probes:
         count = _n_directions(rule, size)
         self.is_complete = count >= rule.size
         directions = np.eye(rule.size) if self.is_complete else self._slow(start, max(count, 1))
-        directions /= np.sqrt(np.maximum(np.sum(directions @ energy * directions, axis=1), 1e-300))[
-            :, None
-        ]
+        directions /= _root(dots(directions @ energy, directions))[:, None]
         squares, axes = np.linalg.eigh(directions @ energy @ directions.T)
         kept = squares > _LOST * squares[-1]
         directions = (axes[:, kept] / np.sqrt(squares[kept])).T @ directions
@@ -66,7 +70,7 @@ class Probes:
         ]
         if not self.is_complete:
             other = np.append(np.random.default_rng(0).normal(size=self.rule.size), 0)
-            other[:-1] /= np.sqrt(np.maximum(self.rule.energy.diagonal()[:-1], 1e-300))
+            other[:-1] /= _root(self.rule.energy.diagonal()[:-1])
             parts.insert(0, noise(other / np.sqrt(other @ self.rule.energy @ other)))
         return np.array(parts)
 

@@ -35,6 +35,7 @@ from tdlab.predict._walk import Walk
 
 _LINEAR = TD | TrueOnlineTD | NStepTD | EmphaticTD | GTD2 | TDC | LSTD | ReplayTD
 _MOST_WEIGHTS = 2000
+_MOST_KEPT = 1e6  # entries of features in all kept rules, so that a sweep of lam cannot fill memory
 _TABLES_HELD = 40  # of a number for each state and weight
 
 
@@ -109,7 +110,7 @@ class Task:
         regularization = getattr(setting, "regularization", 0.0)
         key = type(setting), self.aim(setting), regularization
         if key not in self._rules:
-            if len(self._rules) * self.features.size > 1e6:  # a sweep of lam must not fill memory
+            if len(self._rules) * self.features.size > _MOST_KEPT:
                 self._rules.clear()
                 self._probes.clear()
             weights = self.fixed_point(setting) @ self.span
