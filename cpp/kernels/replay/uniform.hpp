@@ -66,7 +66,8 @@ class SlotDraws {
   // Combined replay (Zhang and Sutton, 2017) always has the newest transition in it.
   TDLAB_INLINE const u32* batch(const History& history) const {
     u32* slots = slots_ + batch_ * batch_size;
-    if (combined_) *slots = history.ring.newest();
+    // As a pair, or the load of that pair would have to wait for the store to finish.
+    if (combined_) store(slots, history.ring.newest() | u64(slots[1]) << 32);
     return slots;
   }
   TDLAB_INLINE void move_on() {
