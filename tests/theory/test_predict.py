@@ -132,7 +132,7 @@ def first_steps(learner):
     """Measured and predicted errors, from the fixed point and one state."""
     problem, times = PROBLEMS["episodic-off-policy"], [1, 2, 3, 5, 20, 100]
     problem = td.Problem(problem.mrp.with_start(2), problem.features)
-    last = dataclasses.replace(learner, average=False)
+    last = dataclasses.replace(learner, alpha=1e-4, average=False)
     options = {"initial": predict.mean_path(problem, last, [10**15])[0].values}
     result = td.simulate(
         problem, learner, 100, runs=20_000, checkpoints=times, metrics="weight_error", **options
@@ -144,7 +144,12 @@ def first_steps(learner):
 @pytest.mark.parametrize("average", [False, True])
 @pytest.mark.parametrize(
     "learner",
-    [td.TD(1e-4), td.TD(1e-4, 0.8), td.EmphaticTD(1e-4, 0.5), td.NStepTD(1e-4, 4)],
+    [
+        td.TD(1e-4),
+        td.TD(1e-4, 0.8),
+        td.EmphaticTD(1e-4, 0.5),
+        td.NStepTD(1e-4, 4),
+    ],
     ids=repr,
 )
 def test_the_first_steps_within_four_standard_errors(learner, average):
@@ -159,6 +164,14 @@ def test_the_first_steps_within_four_standard_errors(learner, average):
 def test_the_first_steps_of_replay_are_within_a_fifth(sizes):
     measured, predicted = first_steps(td.ReplayTD(1e-4, *sizes))
     assert_allclose(measured.mean("run"), predicted, rtol=0.2)
+
+
+@pytest.mark.parametrize("average", [False, True])
+def test_a_delayed_update_takes_the_later_step_size(average):
+    """The last checkpoint is past the steps that are followed exactly."""
+    measured, predicted = first_steps(td.NStepTD(Polynomial(1e-3, 2, 0.5), 3, average=average))
+    assert_within_standard_errors(measured[:, 1:-1], predicted[1:-1])
+    assert_allclose(measured[:, -1].mean(), predicted[-1], rtol=0.1)
 
 
 def test_the_first_steps_of_gtd2_are_refused():

@@ -117,8 +117,7 @@ class _Prediction:
         if not self.system.is_online:
             return np.zeros(len(self.times))
         rule = self.rule
-        scale, decay = self.system.step_sizes[0]
-        alphas = scale * (decay.offset + self.times) ** -decay.power
+        alphas = self.system.alphas(self.times)
         size = self.score.variance(rule.ripple)
         counts = np.maximum(self.times - self.average_from, 0)
         ripple = np.fmin(alphas**2 * size, self.score.variance(rule.solved_ripple) / counts**2)

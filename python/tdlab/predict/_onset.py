@@ -1,81 +1,24 @@
 """The noise of the first steps, before the chain forgets its start and the trace fills."""
 
-from collections.abc import Iterator
-from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
+from scipy.integrate import cumulative_trapezoid
 
 from tdlab._support.types import Array
-from tdlab.predict._rules import Rule
 from tdlab.predict._score import Score
 from tdlab.predict._system import System
-from tdlab.predict._traces import Recurrence
-from tdlab.predict._walk import dots
+from tdlab.predict._totals import N_TOTALS, squared_totals, white_totals
 
 _MOST_WORK = 6e9  # multiply-adds
 _STEP_OVERHEAD = 2e5  # Python's, in the same units
 _MOST_ENTRIES = 2e7  # in the matrices of all outcomes
 _FOLLOWED = 10  # times tau
-_TOTALS = 3  # the last update, the sum of all, and the sum of the earlier sums
-
-
-def _kron(first: Array, second: Array) -> Array:
-    """For each outcome."""
-    height = first.shape[1] * second.shape[1]
-    return np.asarray(np.einsum("oab,oij->oaibj", first, second).reshape(len(first), height, -1))
-
-
-def _with_sums(recurrence: Recurrence) -> Recurrence:
-    """Appends the two sums to its vectors."""
-    vectors = np.insert(recurrence.vectors, [recurrence.vectors.shape[1]] * 2, 0, axis=2)
-    vectors = np.pad(vectors, [(0, 0), (0, 2), (0, 0)])
-    update, total, nested = range(vectors.shape[1])[-_TOTALS:]
-    vectors[:, total] = vectors[:, update]
-    vectors[:, [total, nested, nested], [total, total, nested]] = 1
-    return recurrence._replace(vectors=vectors)
-
-
-def _squared_totals(rule: Rule, point: Array, first: Array, curvature: Array) -> Iterator[Array]:
-    """After each step at this point: E[v' curvature v] for each total v, less its long-run mean.
-
-    It follows the moments of the recurrence's numbers u and vectors y, jointly with the state.
-    """
-    walk = rule.walk
-    features = rule.features
-    bent = features @ curvature
-    feature_squares = dots(features, bent)[:, None, None]
-    on_numbers, on_vectors = _with_sums(rule.trace.recurrence(rule.errors(point)))
-    n_numbers = on_numbers.shape[1]
-    n_vectors = on_vectors.shape[1]
-    carry_numbers = walk.carrier(_kron(on_numbers, on_numbers))
-    carry_products = walk.carrier(_kron(on_numbers, on_vectors))
-    usual = -rule.td_matrix @ point[: rule.rank]
-
-    numbers = np.zeros((walk.n, n_numbers, n_numbers))  # E[u u']
-    numbers[:, 0, 0] = first
-    products = np.zeros((walk.n, n_numbers, n_vectors, rule.rank))  # E[u y]
-    squares = np.zeros((walk.n, n_vectors, n_vectors))  # E[y' curvature y]
-    counts = np.array([1.0, 0, 0])  # how many updates each total holds
-    while True:
-        overlaps = np.einsum("sayk,sk->say", products, bent)
-        squares = np.block(
-            [[squares, overlaps.swapaxes(1, 2)], [overlaps, numbers * feature_squares]]
-        )
-        squares = walk.landed(on_vectors @ squares[walk.left] @ on_vectors.swapaxes(1, 2))
-        sources = np.concatenate([products, numbers[..., None] * features[:, None, None]], axis=2)
-        products = carry_products(sources.reshape(-1, rule.rank)).reshape(products.shape)
-        numbers = carry_numbers(numbers.ravel()).reshape(numbers.shape)
-        counts[1:] += counts[:-1]
-        expected = np.outer(counts, usual)
-        means = products[:, 0, -_TOTALS:].sum(axis=0)
-        raw = squares.sum(axis=0).diagonal()[-_TOTALS:]
-        yield raw + dots((expected - 2 * means) @ curvature, expected)
 
 
 def _extended(gains: Array, times: Array) -> Array:
     """From those of steps 1, 2, ... Past the last, the excess is spread over more steps."""
-    known = np.minimum(times, len(gains))
+    known = np.minimum(times, len(gains)).astype(int)
     return np.asarray(1 + (gains[known - 1] - 1) * known / times)
 
 
@@ -87,7 +30,7 @@ class Onset(NamedTuple):
 
     def _affordable_steps(self) -> float:
         rule = self.system.rule
-        width = rule.trace.width + _TOTALS
+        width = rule.trace.width + N_TOTALS
         rows = rule.walk.n_outcomes * width
         if rows * width > _MOST_ENTRIES:
             return 0
@@ -108,19 +51,33 @@ class Onset(NamedTuple):
         if not system.is_online:  # the first transition leaves the buffer unused
             first = rule.walk.landed(first[rule.walk.left])
         steps = int(min(times[-1] + system.buffer_size, _FOLLOWED * self.tau, affordable))
-        totals = _squared_totals(rule, self.start, first / first.sum(), score.curvature)
-        singles, sums, nested = np.transpose(list(islice(totals, steps))) / rate
-        counts = np.arange(1, steps + 1)
+        alphas = system.alphas(np.arange(steps)) if system.is_online else np.ones(steps)
+        totals = squared_totals(
+            rule, self.start, first=first / first.sum(), curvature=score.curvature, alphas=alphas
+        )
+        singles, sums, nested = np.transpose(list(totals)) / rate
+        white_sums, white_nested = white_totals(alphas)
         if not system.is_online:
             batch = score.variance(system.batch_noise(self.start)) / rate
             lengths = (times + 1) // 2 if averaged else times
-            gains = self._replayed(lengths, singles, sums / counts, batch)
-        elif averaged:
-            gains = _extended(nested / np.maximum(((counts - 1.0) ** 2).cumsum(), 1), times)
+            gains = self._replayed(lengths, singles, sums / white_sums, batch)
         else:
-            gains = _extended(sums / counts, times)
+            found, white = (nested, white_nested) if averaged else (sums, white_sums)
+            gains = _extended(found / np.where(white > 0, white, 1), self._paced(times, steps))
         unseen = (spans > steps) & (affordable < _FOLLOWED * self.tau)
         return gains, rough * np.maximum(unseen, score.form.root / 4)  # a root needs normal weights
+
+    def _paced(self, times: Array, steps: int) -> Array:
+        """A decaying step gives the first steps more weight, until they are forgotten. So later
+        times count as earlier ones.
+        """
+        grid = np.append(0, times)
+        alphas = self.system.alphas(np.maximum(grid - 0.5, 0))
+        gathered = cumulative_trapezoid(alphas**2, grid)
+        moved = cumulative_trapezoid(alphas, grid) * self.system.rule.rates[0]
+        forgotten = np.exp(2 * (moved - np.interp(steps, times, moved)))
+        later = steps * forgotten * gathered / np.interp(steps, times, gathered)
+        return np.asarray(np.fmin(times, np.maximum(later, steps)))
 
     def _replayed(self, times: Array, singles: Array, summed: Array, batch: float) -> Array:
         """The buffers' means add up to a sum with tapered ends, and each batch scatters about one.

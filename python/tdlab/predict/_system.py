@@ -43,6 +43,11 @@ class System:
         """Of a fluctuation."""
         return self.rule.size * (1 if self.is_online else 3)
 
+    def alphas(self, times: Array) -> Array:
+        """The first block's step size at these times."""
+        scale, decay = self.step_sizes[0]
+        return np.asarray(scale * (decay.offset + times) ** -decay.power)
+
     def mean_steps(self, begin: int, length: int) -> Array:
         """Each block's mean step size over these steps, by Gauss's two-point rule."""
         times = begin + (length - 1) / 2 + np.sqrt((length**2 - 1) / 12) * np.array([-1, 1])
