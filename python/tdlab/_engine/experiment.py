@@ -73,11 +73,9 @@ class Experiment:
     @cached_property
     def specs(self) -> list[Spec]:
         specs = [spec_of(setting, self.n_features) for setting in self.grid.points(self.learner)]
-        return (
-            list(map(synchronous, specs))
-            if self.first_task.sampling.name == "synchronous"
-            else specs
-        )
+        if self.first_task.sampling.name == "synchronous":
+            return list(map(synchronous, specs))
+        return specs
 
     @property
     def acts(self) -> bool:

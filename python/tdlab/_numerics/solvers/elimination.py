@@ -9,6 +9,8 @@ import scipy.sparse as sp
 from tdlab._numerics.graphs import without_diagonal
 from tdlab._support.types import Array, Matrix
 
+_LARGEST_BY_ROWS = 48  # states, up to which a loop over the rows beats halving again
+
 
 class Solver(Protocol):
     def solve(self, columns: Array) -> Array:
@@ -79,7 +81,7 @@ class Censored:
 def eliminate_dense(moves: Array, leak: Array) -> Solver:
     """Halving makes nearly all the work matrix products."""
     n = len(leak)
-    if n > 48:
+    if n > _LARGEST_BY_ROWS:
         halves = slice(n // 2), slice(n // 2, n)
         return Censored(moves, leak, *halves, eliminate_dense).then(eliminate_dense)
     # Gauss-Jordan on [moves, leak, I]. A row's diagonal is the sum of what is left of it.

@@ -5,6 +5,7 @@ import numpy as np
 from tdlab._support.types import Array
 
 _ZERO = -(2**40)  # the exponent of 0
+_VANISHED = -2000  # one that gives 0 too, and that ldexp accepts
 
 
 def _normal(fraction: Array, exponent: Array) -> tuple[Array, Array]:
@@ -13,7 +14,7 @@ def _normal(fraction: Array, exponent: Array) -> tuple[Array, Array]:
 
 
 def _scaled(fraction: Array, exponent: Array) -> Array:
-    return np.asarray(np.ldexp(fraction, np.maximum(exponent, -2000)))
+    return np.asarray(np.ldexp(fraction, np.maximum(exponent, _VANISHED)))
 
 
 def _total(fraction: Array, exponent: Array) -> tuple[Array, Array]:
