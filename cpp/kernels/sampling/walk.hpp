@@ -109,7 +109,7 @@ void walk_far(const Model model, const Cursor* cursors, int count, i64 n) {
       cursor->items[t] = taken.id;
       at.state = taken.next;
       const u64 column = column_of<kUniform>(model.moves, taken.next, cursor->items[t + 1]);
-      __builtin_prefetch(model.moves.slots + column / 4);
+      prefetch_slot(model.moves.slots, column);
     }
   }
 }
