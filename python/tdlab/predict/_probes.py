@@ -11,6 +11,7 @@ from functools import cached_property
 
 import numpy as np
 
+from tdlab._support.checks import TINY
 from tdlab._support.types import Array
 from tdlab.predict._rules import Rule
 from tdlab.predict._walk import dots
@@ -22,7 +23,7 @@ _LOST = 1e-12  # of the largest energy: a direction with less is rounding
 
 def _root(energies: Array) -> Array:
     """One that can be divided by."""
-    return np.asarray(np.sqrt(np.maximum(energies, np.finfo(float).tiny)))
+    return np.asarray(np.sqrt(np.maximum(energies, TINY)))
 
 
 def _n_directions(rule: Rule, size: int) -> int:
