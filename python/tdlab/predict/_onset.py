@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.integrate import cumulative_trapezoid
 
 from tdlab._support.types import Array
 from tdlab.predict._score import Score
@@ -20,6 +19,11 @@ def _extended(gains: Array, times: Array) -> Array:
     """From those of steps 1, 2, ... Past the last, the excess is spread over more steps."""
     known = np.minimum(times, len(gains)).astype(int)
     return np.asarray(1 + (gains[known - 1] - 1) * known / times)
+
+
+def _integrals(values: Array, grid: Array) -> Array:
+    """By trapezoids, up to each later point. SciPy's would slow the package's import."""
+    return np.cumsum(np.diff(grid) * (values[1:] + values[:-1]) / 2)
 
 
 class Onset(NamedTuple):
@@ -44,7 +48,7 @@ class Onset(NamedTuple):
         spans = np.maximum(times, system.buffer_size)  # how many transitions have had their effect
         rough = 2 * self.tau / spans
         first = self.first_law[rule.walk.states]
-        rate = score.variance(rule.noise(self.start)[-rule.rank :, -rule.rank :])
+        rate = score.variance(rule.trace_noise(self.start))
         affordable = self._affordable_steps()
         if not (rule.follows_trace and first.any() and rate > 0 and affordable >= 1):
             return np.ones(len(times)), rough
@@ -73,8 +77,8 @@ class Onset(NamedTuple):
         """
         grid = np.append(0, times)
         alphas = self.system.alphas(np.maximum(grid - 0.5, 0))
-        gathered = cumulative_trapezoid(alphas**2, grid)
-        moved = cumulative_trapezoid(alphas, grid) * self.system.rule.rates[0]
+        gathered = _integrals(alphas**2, grid)
+        moved = _integrals(alphas, grid) * self.system.rule.rates[0]
         forgotten = np.exp(2 * (moved - np.interp(steps, times, moved)))
         later = steps * forgotten * gathered / np.interp(steps, times, gathered)
         return np.asarray(np.fmin(times, np.maximum(later, steps)))

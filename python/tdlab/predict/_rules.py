@@ -116,6 +116,10 @@ class Rule:
         own = walk.moment(untraced, untraced, walk.mass) + potential.T @ scaled(restarts, potential)
         return np.asarray(square + cross + cross.T + own)
 
+    def trace_noise(self, point: Array) -> Array:
+        """Gamma's block for rho delta y."""
+        return self.noise(point)[-self.rank :, -self.rank :]
+
     def _motion(self, point: Array, along_trace: Array) -> Motion:
         errors = self.errors(point)
         terms = [Term(errors, along_trace), *self._further_terms(point)]

@@ -88,9 +88,8 @@ class System:
 
     def long_run_noise(self) -> Array:
         """That of rho delta y."""
-        rule = self.rule
-        own = rule.noise(rule.origin)[-rule.rank :, -rule.rank :]
-        return np.asarray(own + self.batch_noise(rule.origin))
+        origin = self.rule.origin
+        return np.asarray(self.rule.trace_noise(origin) + self.batch_noise(origin))
 
     def diverges(self) -> bool:
         """Whether the mean does, at however small a multiple of its step sizes."""
