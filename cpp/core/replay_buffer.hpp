@@ -4,7 +4,7 @@
 #include "core/buffer.hpp"
 #include "core/require.hpp"
 #include "kernels/replay/priorities.hpp"
-#include "kernels/replay/ring.hpp"
+#include "kernels/replay/slots.hpp"
 
 namespace tdlab {
 

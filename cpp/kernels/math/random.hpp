@@ -73,37 +73,53 @@ inline bool is_seeded(const Stream& stream) {
   return stream.words[0][0] | stream.words[1][0] | stream.words[2][0] | stream.words[3][0];
 }
 
-// Writes turns * kWordsPerDraw words, the same ones on every instruction set. `finish` may change
-// each vector of them on its way.
-TDLAB_INLINE void generate(Stream& stream, i64 turns, u32* out, auto finish) {
-  constexpr int kTogether = kParts > 2 ? 2 : kParts;  // as many as the registers hold
-  for (int first = 0; first < kParts; first += kTogether) {
-    Words state[kTogether][4];
-    TDLAB_UNROLL for (int i = 0; i < 4 * kTogether; ++i) {
-      state[i / 4][i % 4] = load<Words>(&stream.words[i % 4][(first + i / 4) * kNative]);
-    }
-    for (i64 turn = 0; turn < turns; ++turn) {
-      TDLAB_UNROLL for (int part = 0; part < kTogether; ++part) {
-        Words* s = state[part];
-        const Words total = s[0] + s[3], shifted = s[1] << 17;
-        store(out + turn * kWordsPerDraw + (first + part) * 2 * kNative,
-              finish(Words((total << 23 | total >> 41) + s[0])));
-        s[2] ^= s[0];
-        s[3] ^= s[1];
-        s[1] ^= s[2];
-        s[0] ^= s[3];
-        s[2] ^= shifted;
-        s[3] = s[3] << 45 | s[3] >> 19;
-      }
-    }
-    TDLAB_UNROLL for (int i = 0; i < 4 * kTogether; ++i) {
-      store(&stream.words[i % 4][(first + i / 4) * kNative], state[i / 4][i % 4]);
-    }
+// A stream at work, which can stay in registers.
+class Generator {
+ public:
+  Generator() = default;
+  TDLAB_INLINE explicit Generator(const Stream& stream) {
+    each([&](int part, int i)
+             TDLAB_LAMBDA { state_[part][i] = load<Words>(&stream.words[i][part * kNative]); });
   }
-}
+  TDLAB_INLINE void put(Stream& stream) const {
+    each([&](int part, int i)
+             TDLAB_LAMBDA { store(&stream.words[i][part * kNative], state_[part][i]); });
+  }
+  TDLAB_INLINE void fields(auto& field) {
+    each([&](int part, int i) TDLAB_LAMBDA { field.working(state_[part][i]); });
+  }
+
+  // Writes kWordsPerDraw words, the same ones on every instruction set. `finish` may change each
+  // vector of them on its way.
+  TDLAB_INLINE void turn(u32* out, auto finish) {
+    repeat(kTimes<kParts>, [&](int part) TDLAB_LAMBDA {
+      Words* s = state_[part];
+      const Words total = s[0] + s[3];
+      const Words shifted = s[1] << 17;
+      store(out + part * 2 * kNative, finish(Words((total << 23 | total >> 41) + s[0])));
+      s[2] ^= s[0];
+      s[3] ^= s[1];
+      s[1] ^= s[2];
+      s[0] ^= s[3];
+      s[2] ^= shifted;
+      s[3] = s[3] << 45 | s[3] >> 19;
+    });
+  }
+
+ private:
+  TDLAB_INLINE static void each(auto visit) {
+    repeat(kTimes<4 * kParts>, [&](int k) TDLAB_LAMBDA { visit(k / 4, k % 4); });
+  }
+
+  Words state_[kParts][4];
+};
 
 inline void generate(Stream& stream, i64 turns, u32* out) {
-  generate(stream, turns, out, [](Words bits) TDLAB_LAMBDA { return bits; });
+  Generator generator(stream);
+  for (i64 turn = 0; turn < turns; ++turn) {
+    generator.turn(out + turn * kWordsPerDraw, [](Words bits) TDLAB_LAMBDA { return bits; });
+  }
+  generator.put(stream);
 }
 
 // Writes the words for times [time, time + n), and up to a turn's worth on either side of them.

@@ -320,6 +320,16 @@ TDLAB_INLINE Few sums(const Wide (&a)[kFew]) {
 #endif
 }
 
+TDLAB_INLINE bool is_zero(Words a) {
+#if defined(__AVX512F__)
+  return !_mm512_test_epi64_mask(__m512i(a), __m512i(a));
+#elif defined(__AVX2__)
+  return _mm256_testz_si256(__m256i(a), __m256i(a));
+#else
+  return !(a[0] | a[1]);
+#endif
+}
+
 // The 64-bit products of the lanes' low halves.
 TDLAB_INLINE Words low_product(Words a, Words b) {
 #if defined(__AVX512F__)

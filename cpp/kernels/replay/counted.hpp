@@ -31,11 +31,7 @@ class Tallied {
   void observe(u32 id) { note(history_.ring.push(), id); }
 
   Drawn draw(const List& list) {
-    const u32* slots = draws_.batch(history_);
-    _Pragma("GCC unroll 8") for (i64 i = 0, n = draws_.batch_size; i < n; ++i) {
-      ++counts_[kinds_[slots[i]]];
-    }
-    draws_.move_on();
+    count_draws();
     i64 n = 0;
     for (i64 kind = 0, n_kinds = model_->n_outcomes; kind < n_kinds; ++kind) {
       const u32 count = counts_[kind];
@@ -48,6 +44,23 @@ class Tallied {
   }
 
  private:
+  // A turn at a time, a little behind the generator, so that the two overlap.
+  TDLAB_INLINE void count_draws() {
+    constexpr i64 kLead = 3 * kWordsPerDraw;
+    SlotDraws draws = draws_;  // in registers
+    const u32* slots = draws.batch(history_.ring);
+    const i64 n = draws.batch_size;
+    const auto count = [&, counts = counts_, kinds = kinds_](i64 i) { ++counts[kinds[slots[i]]]; };
+    i64 done = 0;
+    for (; done + kWordsPerDraw <= n; done += kWordsPerDraw) {
+      draws.fill(lesser(done + kLead + kWordsPerDraw, n));
+      repeat(kTimes<kWordsPerDraw>, [&](int i) TDLAB_LAMBDA { count(done + i); });
+    }
+    for (; done < n; ++done) count(done);
+    draws.move_on(lesser(kLead, n));
+    draws_ = draws;
+  }
+
   TDLAB_INLINE void note(u32 slot, u32 id) {
     kinds_[slot] = outcome_of(*model_, id);
     history_.ids[slot] = examples_[kinds_[slot]] = id;

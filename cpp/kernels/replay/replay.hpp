@@ -3,8 +3,8 @@
 //
 // A scheme has fields(field, setup), start(position), observe(id), largest_batch(setup),
 // cost(setup) and step(newest, memory, outcomes, apply). The last stores the newest transition and
-// calls apply(n, at, share) for each mini-batch, where at(first, k) gives transition first + k. It
-// may then weigh(errors, n).
+// calls apply(n, at, share) for each mini-batch, where at(first, k) gives transition first + k.
+// Before the batch's updates comes after_reading(errors, n), which with kWeighs may change them.
 #pragma once
 
 #include "kernels/replay/paired.hpp"
@@ -47,15 +47,16 @@ struct Replay {
   TDLAB_INLINE void update(auto& memory, const auto& newest, double, Real alpha,
                            const auto& outcomes) {
     scheme.step(newest, memory, outcomes, [&](i64 n, auto at, double share) TDLAB_LAMBDA {
-      constexpr bool weighs = requires { scheme.weigh(errors, n); };
-      if constexpr (!weighs && std::remove_reference_t<decltype(memory)>::kAddsRowsAtOnce) {
+      if constexpr (!Chooser::kWeighs &&
+                    std::remove_reference_t<decltype(memory)>::kAddsRowsAtOnce) {
         memory.add_rows(n, alpha * share, [&](i64 i) TDLAB_LAMBDA {
           const auto t = at(i, 0);
           return ScaledRow<Wide>{error_of(memory, t), t.x};
         });
+        scheme.after_reading(errors, n);
       } else {
         read_errors(memory, n, at);
-        if constexpr (weighs) scheme.weigh(errors, n);
+        scheme.after_reading(errors, n);
         add_updates(memory, n, alpha * share);
       }
     });
@@ -68,7 +69,7 @@ struct Replay {
     constexpr int kPairs = 4;  // in one turn of the loop
     i64 done = 0;
     if constexpr (kNeeds.tuning == Tuning::hot) {
-      for (; done + 2 * kPairs <= n; done += 2 * kPairs) {
+      for (const i64 end = n & -(2 * kPairs); done < end; done += 2 * kPairs) {
         repeat(kTimes<kPairs>, [&](int pair) TDLAB_LAMBDA { visit(done + 2 * pair); });
       }
     }

@@ -50,6 +50,7 @@ class Listed {
 
  public:
   static constexpr Tuning kTuning = Tuning::none;
+  static constexpr bool kWeighs = true;
   static i64 largest_batch(const Setup& setup) {
     return ask(setup, [&](auto& scheme) { return scheme.largest_batch(setup); });
   }
@@ -87,7 +88,7 @@ class Listed {
   }
 
   template <class Real>
-  TDLAB_INLINE void weigh(Real* errors, i64 n) {
+  TDLAB_INLINE void after_reading(Real* errors, i64 n) {
     if constexpr (kSame<Real, double>) {
       if (drawing_ == Drawing::prioritized) note(errors);
     }

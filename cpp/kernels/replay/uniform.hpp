@@ -2,7 +2,7 @@
 #pragma once
 
 #include "kernels/replay/replay.hpp"
-#include "kernels/replay/ring.hpp"
+#include "kernels/replay/slots.hpp"
 
 namespace tdlab::TDLAB_TARGET {
 
@@ -36,69 +36,12 @@ struct History {
   }
 };
 
-// The slots of each step's mini-batch. Once the ring is full, small ones are drawn several at a
-// time.
-class SlotDraws {
- public:
-  u32 batch_size;
-
-  TDLAB_INLINE void fields(auto& field, const Setup& setup) {
-    batch_size = u32(setup.sizes.batch_size);
-    capacity_ = u32(setup.sizes.buffer_size);
-    n_batches_ = u32(batches_per_draw(batch_size));
-    combined_ = setup.sizes.scheme == Scheme::combined;
-    warmup_ = u32(setup.warmup);
-    field.working(stored_);
-    field.generator("batch_generator", generator_);
-    field.working(batch_);
-    field.working(ahead_, 1);
-    field.working(slots_, whole_draws(n_batches_ * batch_size) + 1);  // read in pairs
-  }
-
-  void start(const Position& position) {
-    if (!is_seeded(*generator_)) seed(*generator_, position.key, Purpose::replay);
-    batch_ = u32(greater(position.time - capacity_, 0) % n_batches_);
-    stored_ = u32(lesser(greater(position.time, warmup_), capacity_));
-    *ahead_ = *generator_;
-    draw();
-  }
-
-  // Combined replay (Zhang and Sutton, 2017) always has the newest transition in it.
-  TDLAB_INLINE const u32* batch(const History& history) const {
-    u32* slots = slots_ + batch_ * batch_size;
-    // As a pair, or the load of that pair would have to wait for the store to finish.
-    if (combined_) store(slots, history.ring.newest() | u64(slots[1]) << 32);
-    return slots;
-  }
-  TDLAB_INLINE void move_on() {
-    if (stored_ < capacity_) {
-      ++stored_;
-    } else if (++batch_ < n_batches_) {
-      return;
-    }
-    batch_ = 0;
-    draw();
-  }
-
- private:
-  TDLAB_INLINE void draw() {
-    *generator_ = *ahead_;
-    const bool full = stored_ == capacity_;
-    draw_slots(*ahead_, stored_ + !full, (full ? n_batches_ : 1) * batch_size, slots_);
-  }
-
-  Stream *generator_, *ahead_;  // before and after the draw that holds the coming batch
-  u32* slots_;
-  u32 capacity_, warmup_, n_batches_, batch_;
-  u32 stored_;  // before the coming step's own transition
-  bool combined_;
-};
-
 // Each transition is also written out beside the ring, which spares a sample two loads. That pays
 // while the ring is in the cache.
 class NearUniform {
  public:
   static constexpr Tuning kTuning = Tuning::hot;
+  static constexpr bool kWeighs = false;
   static i64 largest_batch(const Setup& setup) { return setup.sizes.batch_size; }
   static double cost(const Setup& setup) { return double(setup.sizes.batch_size); }
 
@@ -127,7 +70,7 @@ class NearUniform {
     if (outcomes.kDiscountsVary) discounts_[head] = newest.discount;
     if (outcomes.kHasRatios) ratios_[head] = newest.ratio;
 
-    const u32* slots = draws_.batch(history_);
+    const u32* slots = draws_.batch(history_.ring);
     const auto at = [&](i64 first, int k) TDLAB_LAMBDA {
       const u64 slot = half(load<u64>(slots + first + k / 2 * 2), k);
       const u64 states = states_[slot];
@@ -137,8 +80,9 @@ class NearUniform {
       return t;
     };
     apply(draws_.batch_size, at, share_);
-    draws_.move_on();
   }
+
+  TDLAB_INLINE void after_reading(const auto*, i64 n) { draws_.move_on(n); }
 
  private:
   TDLAB_INLINE void put(u32 slot, u32 id, u64 states, double reward) {
@@ -181,13 +125,13 @@ class Uniform {
   void observe(u32 id) { history_.ids[history_.ring.push()] = id; }
 
   Drawn draw(const List& list) {
-    const u32* slots = draws_.batch(history_);
+    const u32* slots = draws_.batch(history_.ring);
     const i64 n = draws_.batch_size;
     for (i64 i = 0; i < n; ++i) {
       list.ids[i] = history_.ids[slots[i]];
       list.weights[i] = 1;
     }
-    draws_.move_on();
+    draws_.move_on(n);
     return {n, 1 / double(n)};
   }
 
