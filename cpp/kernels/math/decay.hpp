@@ -7,6 +7,26 @@ namespace tdlab::TDLAB_TARGET {
 
 TDLAB_INLINE Doubles all(double x) { return x - Doubles{}; }
 
+// The sum of coefficient(k) x^k for k from 1 to 2 kPairs, over x. Its even and odd terms are summed
+// apart, which halves the wait.
+template <int kPairs>
+TDLAB_INLINE Doubles series(Doubles x, auto coefficient) {
+  const Doubles square = x * x;
+  Doubles odd = all(coefficient(2 * kPairs - 1));
+  Doubles even = all(coefficient(2 * kPairs));
+  TDLAB_UNROLL for (int pair = kPairs - 1; pair > 0; --pair) {
+    odd = mul_add(odd, square, all(coefficient(2 * pair - 1)));
+    even = mul_add(even, square, all(coefficient(2 * pair)));
+  }
+  return mul_add(even, x, odd);
+}
+
+TDLAB_INLINE constexpr double factorial(int n) {
+  double product = 1;
+  TDLAB_UNROLL for (int k = 2; k <= n; ++k) product *= k;
+  return product;
+}
+
 // x^power for a positive, normal x, to about |power log x| units in the last place.
 TDLAB_INLINE Doubles pow(Doubles x, double power) {
   constexpr double kRounder = 0x1.8p52, kLog2 = 0.69314718055994531;
@@ -14,23 +34,18 @@ TDLAB_INLINE Doubles pow(Doubles x, double power) {
   // x = 2^exponent * m with m near 1, and log m = 2 atanh s.
   const Words biased = (Words(x) + (kOne - kRootHalf)) >> 52;
   const Doubles exponent = Doubles(biased + Words(all(kRounder))) - (kRounder + 1023);
-  const Doubles m = Doubles(Words(x) - (biased << 52) + kOne), s = (m - 1) / (m + 1), s2 = s * s;
-  Doubles series = all(1. / 21);
-  _Pragma("GCC unroll 10") for (int k = 19; k > 0; k -= 2) series =
-      mul_add(series, s2, all(1. / k));
-  Doubles y = power * (exponent + (2 / kLog2) * s * series);
+  const Doubles m = Doubles(Words(x) - (biased << 52) + kOne);
+  const Doubles s = (m - 1) / (m + 1);
+  const Doubles tail = series<5>(s * s, [](int k) TDLAB_LAMBDA { return 1. / (2 * k + 1); });
+  Doubles y = power * mul_add((2 / kLog2) * s, mul_add(tail, s * s, all(1)), exponent);
   y = y > -1022 ? y : all(-1022);
   y = y < 1023 ? y : all(1023);
 
   // 2^y = 2^whole * exp(rest)
-  const Doubles whole = y + kRounder, rest = (y - (whole - kRounder)) * kLog2;
-  double coefficient = 1. / 6227020800;  // 1 / 13!
-  Doubles taylor = all(coefficient);
-  _Pragma("GCC unroll 13") for (int k = 13; k > 0; --k) {
-    coefficient = k > 2 ? coefficient * k : 1;
-    taylor = mul_add(taylor, rest, all(coefficient));
-  }
-  return taylor * Doubles((Words(whole) << 52) + kOne);
+  const Doubles whole = y + kRounder;
+  const Doubles rest = (y - (whole - kRounder)) * kLog2;
+  const Doubles slope = series<7>(rest, [](int k) TDLAB_LAMBDA { return 1 / factorial(k); });
+  return mul_add(slope, rest, all(1)) * Doubles((Words(whole) << 52) + kOne);
 }
 
 TDLAB_INLINE Wide pow(const Wide& x, double power) { TDLAB_RETURN_PARTS(pow(x.part[i], power)); }
