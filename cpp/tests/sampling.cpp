@@ -6,6 +6,7 @@
 #include "core/alias.hpp"
 #include "core/replay_buffer.hpp"
 #include "core/targets.hpp"
+#include "kernels/learning/fields.hpp"
 #include "kernels/math/binomial.hpp"
 #include "kernels/sampling/walk.hpp"
 
@@ -80,6 +81,60 @@ TEST(the_ring_keeps_the_newest) {
   buffer.draw(700, slots.data(), nullptr);
   for (const u32 slot : slots) seen.insert(buffer.entries[slot].state);
   CHECK(seen == std::set<i64>{5, 6, 7});
+}
+
+// A ring of 3 * 2^30 rejects a quarter of the words, and one of 2^32 / 200.5 a few in each draw.
+TEST(slots_drawn_step_by_step_are_those_of_whole_draws) {
+  using namespace baseline;
+  for (const u32 capacity : {1u, 64u, 1000u, 21421283u, 3u << 30}) {
+    for (const i64 batch_size : {1, 7, 32, 300}) {
+      Setup setup{};
+      setup.sizes.buffer_size = setup.warmup = capacity;
+      setup.sizes.batch_size = batch_size;
+      Buffer<std::byte> record(1 << 13);
+      Cursor cursor{};
+      cursor.position = reinterpret_cast<Position*>(record.data());
+      cursor.position->time = capacity;
+      Fields<Pass::load> field(setup, cursor);
+      SlotDraws draws;
+      draws.fields(field, setup);
+      draws.start(*cursor.position);
+
+      Stream stream;
+      seed(stream, cursor.position->key, Purpose::replay);
+      const i64 n = batches_per_draw(batch_size) * batch_size;
+      std::vector<u32> whole(whole_draws(n));
+      for (i64 first = 0; first < 20 * n; first += batch_size) {
+        if (first % n == 0) draw_slots(stream, capacity, n, whole.data());
+        const u32* batch = draws.batch({});
+        CHECK(std::equal(batch, batch + batch_size, &whole[first % n]));
+        CHECK(*std::max_element(batch, batch + batch_size) < capacity);
+        draws.move_on(batch_size);
+      }
+    }
+  }
+}
+
+// Trees of odd and of even depth, part full. Counts are within five standard errors.
+TEST(slots_are_drawn_in_proportion_to_their_priorities) {
+  constexpr int kDraws = 1 << 16;
+  for (const u32 capacity : {1, 2, 4, 7, 13, 30, 100}) {
+    ReplayBuffer buffer(capacity, 0, Scheme::prioritized, 1, 0);
+    const u32 n = capacity - capacity / 4;
+    for (u32 slot = 0; slot < n; ++slot) {
+      buffer.add({});
+      double error[kLanes] = {slot + 1.0};
+      buffer.priorities.update(1, &slot, error);
+    }
+    std::vector<u32> slots(kDraws);
+    std::vector<double> weights(kDraws);
+    buffer.draw(kDraws, slots.data(), weights.data());
+    CHECK(std::ranges::max(slots) < n);
+    for (u32 slot = 0; slot < n; ++slot) {
+      const double expected = kDraws * (slot + 1.0) / (n * (n + 1) / 2);
+      CHECK(near(double(std::ranges::count(slots, slot)), expected, 5 * std::sqrt(expected)));
+    }
+  }
 }
 
 // A chi-square statistic within four standard errors of its mean.

@@ -150,6 +150,7 @@ TDLAB_INLINE Wide mul_add(const Wide& a, const Wide& b, const Wide& c) {
 TDLAB_INLINE double first_lane(double a) { return a; }
 TDLAB_INLINE double first_lane(const Wide& a) { return a.part[0][0]; }
 
+TDLAB_INLINE double min(double a, double b) { return a < b ? a : b; }
 TDLAB_INLINE double max(double a, double b) { return a > b ? a : b; }
 TDLAB_INLINE Wide max(const Wide& a, const Wide& b) {
   TDLAB_RETURN_PARTS(a.part[i] > b.part[i] ? a.part[i] : b.part[i]);

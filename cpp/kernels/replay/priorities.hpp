@@ -10,7 +10,9 @@ namespace tdlab::TDLAB_TARGET {
 struct Priorities {
   static constexpr double kLeastError = 1e-6;
 
-  double* sums;  // node i's children are 2 i and 2 i + 1; slot s is node n_leaves + s
+  // Slot s is node n_leaves + s. Node i's children are the four from 4 i on, except that the root,
+  // node 1, may have just 2 and 3.
+  double* sums;
   u64 n_leaves;
   double exponent, correction;  // the paper's alpha and beta
   double largest;               // so far; 0 stands for the first, 1
@@ -20,14 +22,15 @@ struct Priorities {
   }
 
   void add_up() {
-    for (u64 node = n_leaves - 1; node > 0; --node)
-      sums[node] = sums[2 * node] + sums[2 * node + 1];
+    for (u64 width = n_leaves / 4; width > 0; width /= 4) {
+      for (u64 node = width; node < 2 * width; ++node) add_up(node);
+    }
+    add_up_short_root();
   }
 
   void admit(u32 slot) {
-    u64 node = n_leaves + slot;
-    for (double sum = sums[node] = max(largest, 1); node > 1; sums[node /= 2] = sum)
-      sum += sums[node ^ 1];
+    sums[n_leaves + slot] = max(largest, 1);
+    add_up_above(1, &slot);
   }
 
   // Both arrays have room for n, in whole vectors. The largest weight is 1.
@@ -36,18 +39,12 @@ struct Priorities {
       slots[i] = 1;
       weights[i] = uniform() * sums[1];
     }
-    for (u64 width = 1; width < n_leaves; width *= 2) {
-      for (i64 i = 0; i < n; ++i) {
-        const double* children = sums + 2 * u64(slots[i]);
-        const bool right = (weights[i] >= children[0]) & (children[1] > 0);  // never an empty slot
-        weights[i] -= __builtin_bit_cast(double, load<u64>(children) & -u64(right));
-        slots[i] = 2 * slots[i] + right;
-      }
-    }
+    if (has_short_root()) descend<2>(n, slots, weights);
+    for (u64 width = n_leaves / 4; width > 0; width /= 4) descend<4>(n, slots, weights);
     double least = kInfinity;
     for (i64 i = 0; i < n; ++i) {
       weights[i] = sums[slots[i]];
-      least = weights[i] < least ? weights[i] : least;
+      least = min(weights[i], least);
       slots[i] -= u32(n_leaves);
     }
     for (i64 i = 0; i < n; i += kLanes)
@@ -58,15 +55,49 @@ struct Priorities {
   void update(i64 n, const u32* slots, double* __restrict errors) {
     for (i64 i = 0; i < n; i += kLanes)
       pow(abs(Wide::at(errors + i)) + kLeastError, exponent).put(errors + i);
+    double top = largest;
     for (i64 i = 0; i < n; ++i) {
       sums[n_leaves + slots[i]] = errors[i];
-      largest = max(errors[i], largest);
+      top = max(errors[i], top);
     }
-    for (int level = 1; n_leaves >> level; ++level) {
-      for (i64 i = 0; i < n; ++i) {
-        const u64 node = (n_leaves + slots[i]) >> level;
-        sums[node] = sums[2 * node] + sums[2 * node + 1];
+    largest = top;
+    add_up_above(n, slots);
+  }
+
+ private:
+  TDLAB_INLINE bool has_short_root() const { return __builtin_ctzll(n_leaves) % 2; }
+
+  TDLAB_INLINE void add_up(u64 node) {
+    const double* children = sums + 4 * node;
+    sums[node] = (children[0] + children[1]) + (children[2] + children[3]);
+  }
+  TDLAB_INLINE void add_up_short_root() {
+    if (has_short_root()) sums[1] = sums[2] + sums[3];
+  }
+  TDLAB_INLINE void add_up_above(i64 n, const u32* slots) {
+    for (int shift = 2; const i64 width = n_leaves >> shift; shift += 2) {
+      if (width <= n) {
+        for (i64 node = width; node < 2 * width; ++node) add_up(node);
+      } else {
+        for (i64 i = 0; i < n; ++i) add_up(width + (u64(slots[i]) >> shift));
       }
+    }
+    add_up_short_root();
+  }
+
+  // A mass is held to its node's sum, so rounding never leads on into the empty slots.
+  template <int kChildren>
+  TDLAB_INLINE void descend(i64 n, u32* __restrict nodes, double* __restrict masses) const {
+    for (i64 i = 0; i < n; ++i) {
+      const u64 first = kChildren * u64(nodes[i]);
+      double before[kChildren] = {0, sums[first]};
+      u64 child = masses[i] > before[1];
+      TDLAB_UNROLL for (int k = 2; k < kChildren; ++k) {
+        before[k] = before[k - 1] + sums[first + k - 1];
+        child += masses[i] > before[k];
+      }
+      nodes[i] = u32(first + child);
+      masses[i] = min(masses[i] - before[child], sums[first + child]);
     }
   }
 };
