@@ -99,11 +99,12 @@ Kernel kernel_lstd(const Setup& setup) {
       Kernel kernel = kernel_of<Learner>(setup);
       kernel.advance = advance_generally<Learner, 1>;
       if (is_plain(setup) && !setup.taped) {
-        kernel.advance =
-            advance<Learner,
-                    Loop{
-                        .plain = true, .paced = false, .tapes = false, .runs = 1, .unrolled = true},
-                    nullptr>;
+        // On a table, a step is so short that a lone walk's waits would set the pace.
+        constexpr int runs = kSame<Row, UnitRow> && !kTraced ? 2 : 1;
+        constexpr Loop loop{
+            .plain = true, .paced = false, .tapes = false, .runs = runs, .unrolled = true};
+        kernel.advance = advance<Learner, loop, nullptr>;
+        kernel.together = runs;
       }
       kernel.estimate_cost = 10.0 * double(setup.features.n_columns * setup.features.n_columns);
       return kernel;
