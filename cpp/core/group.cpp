@@ -144,7 +144,7 @@ class Group {
       if (members_[r].live && reached(r) < horizon_) continue;
       recorder_.finish(members_[r].unit, cursors_[r]);
       if (!batch_.kernel.settle) store_state(batch_, members_[r].unit, cursors_[r].position);
-      --count_;
+      if (r == --count_) continue;
       members_[r] = members_[count_];
       cursors_[r] = cursors_[count_];
     }

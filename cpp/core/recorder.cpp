@@ -52,8 +52,8 @@ bool Recorder::is_alive(const Unit& unit) const {
 }
 
 Tape Recorder::estimate(const Cursor& cursor) {
-  estimate_ = batch_.kernel.estimate(batch_.setup, cursor, space_.data());
-  return {estimate_.weights, estimate_.reward_rate, 0, 1, batch_.setup.lanes};
+  const double* weights = batch_.kernel.estimate(batch_.setup, cursor, space_.data(), rates_);
+  return {weights, rates_, 0, 1, batch_.setup.lanes};
 }
 
 const Form& Recorder::form(i64 setting, i64 metric) const {

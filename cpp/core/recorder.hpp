@@ -41,7 +41,7 @@ class Recorder {
   const int lanes_;
   const Field* totals_;
   const bool skims_;
-  Estimate estimate_;
+  double rates_[kLanes] = {};
   Buffer<double> space_, scores_, other_scores_;
   Buffer<std::byte> settled_;
 };

@@ -215,11 +215,6 @@ struct Layout {
   i64 size, scratch_size;
 };
 
-struct Estimate {
-  const double* weights;  // [feature][lane]
-  double reward_rate[kLanes];
-};
-
 // Takes `count` learners through n transitions. Returns non-zero if the rule failed.
 using Advance = int (*)(const Setup&, const Cursor*, int count, i64 n);
 
@@ -231,7 +226,8 @@ struct Kernel {
   void (*settle)(const Setup&, const Cursor&);
   void (*observe)(const Setup&, const Cursor&, i64 n);  // the warm-up, before any update
   Advance advance;
-  Estimate (*estimate)(const Setup&, const Cursor&, double* space);
+  // Gives the weights, [feature][lane], and writes each lane's reward rate if the rule has one.
+  const double* (*estimate)(const Setup&, const Cursor&, double* space, double* rates);
   double cost;           // roughly the multiply-adds in a step
   double estimate_cost;  // the same for an estimate, per feature
   int together;          // how many units are worth interleaving

@@ -45,15 +45,15 @@ Kernel kernel_of(const Setup& setup) {
       });
     };
   }
-  kernel.estimate = [](const Setup& setup, const Cursor& cursor, [[maybe_unused]] double* space) {
+  kernel.estimate = [](const Setup& setup, const Cursor& cursor, [[maybe_unused]] double* space,
+                       double* rates) -> const double* {
     Learner learner;
     learner.template transfer<Pass::load>(setup, cursor);
-    Estimate estimate{in_place ? cursor.weights : space, {}};
     if constexpr (!in_place) {
       learner.memory.write_estimate(double(cursor.position->time - setup.warmup), space);
     }
-    learner.write_rate(estimate.reward_rate);
-    return estimate;
+    learner.write_rate(rates);
+    return in_place ? cursor.weights : space;
   };
   const Matrix& features = setup.features;
   kernel.cost = features.storage == Storage::identity ? 1

@@ -57,15 +57,15 @@ TDLAB_INLINE u64 word_at(u64 key, Purpose purpose, u64 position) {
 
 // `word_at` for n positions, `stride` apart, in whole vectors.
 TDLAB_INLINE void words_at(u64 key, Purpose purpose, u64 first, u64 stride, i64 n, u64* out) {
-  Words z;
-  for (int i = 0; i < kNative; ++i) z[i] = (first + i * stride + 1) * kSplitmixStep;
-  z += splitmix(key, u64(purpose));
+  Words z{};
+  TDLAB_UNROLL for (int i = 0; i < kNative; ++i) z[i] = i * stride * kSplitmixStep;
+  z += splitmix(key, u64(purpose)) + (first + 1) * kSplitmixStep;
   for (i64 i = 0; i < n; i += kNative, z += kNative * stride * kSplitmixStep)
     store(out + i, mixed(z));
 }
 
 inline void seed(Stream& stream, u64 key, Purpose purpose) {
-  for (int i = 0; i < 4; ++i) words_at(key, purpose, i, 4, kLanes, stream.words[i]);
+  TDLAB_UNROLL for (int i = 0; i < 4; ++i) words_at(key, purpose, i, 4, kLanes, stream.words[i]);
 }
 
 // A generator's state is never all zero.

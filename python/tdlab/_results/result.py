@@ -102,7 +102,7 @@ class Result:
     @property
     def weights(self) -> xr.DataArray:
         """The final estimate, (sweeps..., run, feature); infinite where it overflowed."""
-        return self.data["weights"]
+        return self._labelled("weights", check.frozen(self.snapshot.weights.view()), feature=None)
 
     @property
     def diverged_at(self) -> xr.DataArray:
