@@ -147,6 +147,10 @@ TDLAB_INLINE Wide mul_add(const Wide& a, const Wide& b, const Wide& c) {
   TDLAB_RETURN_PARTS(mul_add(a.part[i], b.part[i], c.part[i]));
 }
 
+// Gives the bits that -0 would, which the compiler does not drop from a fused product.
+struct EmptySum {};
+TDLAB_INLINE Wide mul_add(const Wide& a, const Wide& b, EmptySum) { return a * b; }
+
 TDLAB_INLINE double first_lane(double a) { return a; }
 TDLAB_INLINE double first_lane(const Wide& a) { return a.part[0][0]; }
 

@@ -119,7 +119,7 @@ class DenseLayout : public Vectors<Wide, kKept> {
 
   template <int kIndex>
   TDLAB_INLINE Real dot(Named<kIndex>, const auto& direction) const {
-    return sum_over([&](i64 i, const Wide& sofar) TDLAB_LAMBDA {
+    return sum_over([&](i64 i, const auto& sofar) TDLAB_LAMBDA {
       return mul_add(cell(kIndex, i), entry(direction, i), sofar);
     });
   }
@@ -303,7 +303,9 @@ class DenseLayout : public Vectors<Wide, kKept> {
   TDLAB_INLINE Real sum_over(auto term) const {
     Wide totals[2] = {-0.0, -0.0};
     if constexpr (kCells > 0) {
-      each([&](int i) TDLAB_LAMBDA { totals[i % 2] = term(i, totals[i % 2]); });
+      constexpr int kFirsts = lesser(kCells, 2);
+      repeat(kTimes<kFirsts>, [&](int i) TDLAB_LAMBDA { totals[i] = term(i, EmptySum{}); });
+      each<kFirsts>([&](int i) TDLAB_LAMBDA { totals[i % 2] = term(i, totals[i % 2]); });
     } else {
       totals[0] = accumulate(Base::n_cells, term);
     }
@@ -324,7 +326,7 @@ class DenseLayout : public Vectors<Wide, kKept> {
       return after;
     };
     if constexpr (kForesees) {
-      foreseen_ = sum_over([&, next = coming()](i64 i, const Wide& sofar) TDLAB_LAMBDA {
+      foreseen_ = sum_over([&, next = coming()](i64 i, const auto& sofar) TDLAB_LAMBDA {
         if (!kCells && !kSweep) __builtin_prefetch(later_ + i * kLanes);
         const Wide weights = moved(i);
         return mul_add(weights, entry(next, i), sofar);
