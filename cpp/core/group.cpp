@@ -191,7 +191,9 @@ class Group {
       }
       plan_.target->words(at.stream, at.time, n, cursors_[r].items = block(r));
     }
-    if (!batch_.kernel.walks) plan_.target->walk(model_, cursors_, count, n);
+    if (batch_.kernel.walks) return;
+    plan_.target->walk(model_, cursors_, count, n);
+    for (int r = 0; r < count; ++r) std::fill_n(block(r) + n, kLookAhead, 0);
   }
 
   // The step or episode of the next pause.

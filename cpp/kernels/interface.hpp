@@ -18,6 +18,7 @@ constexpr int kLanes = 8;
 constexpr int kWordsPerDraw = 2 * kLanes;  // 32-bit words from one turn of the generator
 constexpr int kBlock = 512;                // transitions drawn at once for each run
 constexpr int kBlockStride = kBlock + 3 * kWordsPerDraw;  // room to skip, round up and look ahead
+constexpr int kLookAhead = 4;  // steps past a stretch whose words, or valid ids, may be read
 constexpr i64 kNever = i64(1) << 62;
 constexpr int kMaxGroup = 32;  // runs that one thread interleaves
 

@@ -34,6 +34,9 @@ template <class Learner, Loop kLoop>
   const auto transition = [&](int r, i64 t) TDLAB_LAMBDA {
     return outcomes.at(learners[r].memory, trail.id(r, t));
   };
+  const auto ahead = [&](int r, i64 t) TDLAB_LAMBDA {
+    return outcomes.at(learners[r].memory, trail.id_ahead(r, t));
+  };
   const auto prepare = [&](int r, i64 t) TDLAB_LAMBDA {
     if (taped) learners[r].write_to_tape(setup, cursors[r], t);
     return kLoop.paced ? Pace{decays[r][0][t], decays[r][1][t]} : Pace{};
@@ -51,16 +54,13 @@ template <class Learner, Loop kLoop>
     });
   }
   for (i64 t = 0; t < n; ++t) {
-    trail.lead(t);
+    trail.lead(t, runs, Memory::kForesees);
     if constexpr (Memory::kForesees) {
-      const i64 then = lesser(t + 1, n - 1);
-      const i64 later = lesser(t + 2, n - 1);
       repeat(runs, [&](int r) TDLAB_LAMBDA {
         const Pace pace = prepare(r, t);
-        trail.prefetch(r, t);
         const auto now = transition(r, t);
         const auto seen = learners[r].read(now);
-        learners[r].memory.expect(now, transition(r, then), transition(r, later));
+        learners[r].memory.expect(now, ahead(r, t + 1), ahead(r, t + 2));
         learners[r].update(now, seen, pace, outcomes);
       });
     } else if constexpr (kSame<typename Memory::Row, const double*> && kLoop.runs > 1) {

@@ -21,35 +21,46 @@ inline bool walks_along(const Setup& setup) {
 template <int kRuns>
 class Trail {
  public:
-  static constexpr i64 kLead = 4;  // in steps
-
   TDLAB_INLINE Trail(const Setup& setup, const Cursor* cursors, int count, i64 n)
       : moves_(setup.model.moves),
         cursors_(cursors),
         items_(cursors->items),
-        to_draw_(kRuns && walks_along(setup) ? n : 0) {
+        draws_(kRuns && walks_along(setup)),
+        n_(n) {
     if (!kRuns && walks_along(setup)) target.walk(setup.model, cursors, count, n);
-    repeat(kTimes<kRuns>, [&](int r) TDLAB_LAMBDA { states_[r] = cursors[r].position->state; });
-    for (i64 t = 0; t < lesser(kLead, to_draw_); ++t) draw(t);
+    repeat(kTimes<kRuns>, [&](int r) TDLAB_LAMBDA {
+      states_[r] = cursors[r].position->state;
+      overrun_[r] = load<Overrun>(&id(r, n));
+    });
+    for (i64 t = 0; draws_ && t < kLookAhead; ++t) draw(t);
   }
 
   TDLAB_INLINE u32& id(int r, i64 t) const { return items_[r * kBlockStride + t]; }
+  // For a step that may lie past the stretch, where any outcome will do.
+  TDLAB_INLINE u32 id_ahead(int r, i64 t) const { return id(r, kRuns ? t : lesser(t, n_ - 1)); }
 
-  // Before the rule's step t.
-  TDLAB_INLINE void lead(i64 t) {
-    if (t + kLead < to_draw_) draw(t + kLead);
-  }
-  // Fetches a later step's slot, unless drawing it does.
-  TDLAB_INLINE void prefetch(int r, i64 t) const {
-    if (!to_draw_) prefetch_slot(moves_.slots, id(r, t + kLead));
+  // Before the rule's step t, draws a later one. Else, if asked, fetches that one's slots.
+  TDLAB_INLINE void lead(i64 t, auto runs, bool fetches) {
+    if (draws_) {
+      draw(t + kLookAhead);
+    } else if (fetches) {
+      repeat(runs, [&](int r) TDLAB_LAMBDA { prefetch_slot(moves_.slots, id(r, t + kLookAhead)); });
+    }
   }
 
   TDLAB_INLINE void save() const {
-    repeat(kTimes<kRuns>,
-           [&](int r) TDLAB_LAMBDA { cursors_[r].position->state = u32(states_[r]); });
+    repeat(kTimes<kRuns>, [&](int r) TDLAB_LAMBDA {
+      if (draws_) cursors_[r].position->state = next_state(moves_.slots, id(r, n_ - 1));
+      store(&id(r, n_), overrun_[r]);
+    });
   }
 
  private:
+  // The words past the stretch, which the draws overwrite and the next stretch needs.
+  struct Overrun {
+    u32 words[kLookAhead];
+  };
+
   TDLAB_INLINE void draw(i64 t) {
     repeat(kTimes<kRuns>, [&](int r) TDLAB_LAMBDA {
       const Move taken = move<true, kRuns == 1>(moves_, states_[r], id(r, t), cursors_[r], t);
@@ -61,8 +72,10 @@ class Trail {
   const Alias moves_;
   const Cursor* cursors_;
   u32* items_;
-  const i64 to_draw_;
+  const bool draws_;
+  const i64 n_;
   u64 states_[kRuns ? kRuns : 1];
+  Overrun overrun_[kRuns ? kRuns : 1];
 };
 
 }  // namespace tdlab::TDLAB_TARGET
