@@ -12,7 +12,7 @@ from tdlab.predict._totals import N_TOTALS, squared_totals, white_totals
 _MOST_WORK = 6e9  # multiply-adds
 _STEP_OVERHEAD = 2e5  # Python's, in the same units
 _MOST_ENTRIES = 2e7  # in the matrices of all outcomes
-_FOLLOWED = 10  # times tau
+_FOLLOWED = 7  # times tau
 
 
 def _extended(gains: Array, times: Array) -> Array:
