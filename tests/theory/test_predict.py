@@ -317,3 +317,30 @@ def test_q_learning_needs_clear_gaps():
     close = td.MDP(np.full((2, 2, 2), 0.5), [[0, 1e-3], [5, 5.001]], 0.9, order="state-first")
     with pytest.raises(td.AccuracyError, match="gaps"):
         predict.error_floor(close, td.QLearning(0.01), "max_error")
+
+
+def with_a_rare_reward(chance):
+    P = np.full((3, 3), 1 / 3)
+    P[0] = 0.5 - chance, 0.5, chance
+    return td.MRP(P, np.eye(3, k=2), gamma=0.5)
+
+
+@pytest.mark.parametrize("chance", [1e-2, 1e-3, 1e-4])
+@pytest.mark.parametrize("learner", [td.TD(0.015), td.TD(0.015, 0.5, average=True)])
+def test_a_root_under_rare_rewards_is_within_a_fifth_or_left_out(chance, learner):
+    mrp = with_a_rare_reward(chance)
+    times = [100, 1000, 10_000, 30_000]
+    predicted = predict.learning_curve(mrp, learner, times, "rmsve", partial=True).values
+    result = td.simulate(mrp, learner, times[-1], runs=4000, metrics="rmsve", checkpoints=times)
+    is_given = np.isfinite(predicted)
+    assert is_given.all() == (chance == 1e-2)
+    assert_allclose(result["rmsve"].mean("run")[is_given], predicted[is_given], rtol=0.2)
+
+
+def test_rare_rewards_leave_only_the_floor_of_a_square():
+    mrp = with_a_rare_reward(1e-5)
+    floor = td.exact.error_floor(mrp, td.TD(0.015))
+    assert predict.error_floor(mrp, td.TD(0.015)) == pytest.approx(floor, rel=0.05)
+    for metric in ("rmsve", "max_error"):
+        with pytest.raises(td.AccuracyError, match="rare lumps"):
+            predict.error_floor(mrp, td.TD(0.015), metric)

@@ -7,7 +7,7 @@ import numpy as np
 from tdlab._learners.base import average_from
 from tdlab._support.types import Array
 from tdlab.errors import AccuracyError
-from tdlab.predict import _paths
+from tdlab.predict import _lumps, _paths
 from tdlab.predict._flow import pieces
 from tdlab.predict._onset import Onset
 from tdlab.predict._score import Score
@@ -126,6 +126,14 @@ class _Prediction:
         cancels = size > _FORGOTTEN * self.tau * self.score.variance(noise)
         return np.asarray(ripple * (self.times > 0) * (cancels | ~self.early))
 
+    def _is_lumpy(self, variance: Array, squares: Array) -> Array:
+        system = self.system
+        lumps = _lumps.Lumps(self.rule, self.score)
+        remembered = variance / (lumps.rate * system.alphas(self.times) ** 2)
+        pooled = np.maximum(self.times - self.average_from, system.buffer_size)
+        n_updates = np.fmin(np.fmax(2 * remembered, pooled), self.times * system.batch_size)
+        return lumps.matter(variance, squares, n_updates)
+
     def _doubts(self, squares: Array, spread: _Spread) -> dict[str, Array]:
         points = self.means.points
         counts = np.abs(squares) >= DEEPEST * abs(squares[0])
@@ -162,6 +170,9 @@ class _Prediction:
         squares = bias + gains * spread.variance
         doubts = self._doubts(squares, spread)
         doubts["the noise still depends on the start"] = share * unsure > _DOUBT
+        if score.form.root:
+            lumpy = self._is_lumpy(squares - bias, squares)
+            doubts[_lumps.REASON] = lumpy & (squares >= DEEPEST * squares[0])
 
         error = score.expected(squares, gains**2 * spread.scatter)
         bias = np.sqrt(bias) if score.form.root else bias

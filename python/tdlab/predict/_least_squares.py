@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from tdlab._support.types import Array
+from tdlab.predict import _lumps
 from tdlab.predict._curve import DEEPEST, RIPPLE, Curve
 from tdlab.predict._rules import Rule
 from tdlab.predict._score import Score
@@ -60,16 +61,20 @@ def curve(task: Task, setting: Any, metric: str, times: Array) -> Curve:
     needed = _ENOUGH * max(rarity, shaking, lasting)
     rounding = DEEPEST * abs(score.squares(start[None, :-1])[0])
     ripple = score.variance(rule.solved_ripple) / times**2.0
+    doubts = {
+        "the weights follow the chain's cycles": (times > 0)
+        & (ripple > RIPPLE * (bias + variance) + rounding),
+        "LSTD's matrix is still too noisy": (times > 0)
+        & ((times < needed) | score.form.time_average),
+    }
+    if score.form.root:
+        lumpy = _lumps.Lumps(rule, score).matter(variance, bias + variance, times)
+        doubts[_lumps.REASON] = lumpy & (variance > rounding)
     return Curve(
         times=times,
         error=score.expected(bias + variance, scatter),
         bias=np.sqrt(bias) if score.form.root else bias,
         mean=score.weights(means),
         covariance=covariance,
-        doubts={
-            "the weights follow the chain's cycles": (times > 0)
-            & (ripple > RIPPLE * (bias + variance) + rounding),
-            "LSTD's matrix is still too noisy": (times > 0)
-            & ((times < needed) | score.form.time_average),
-        },
+        doubts=doubts,
     )

@@ -79,6 +79,11 @@ class Walk:
     def n_outcomes(self) -> int:
         return len(self.left)
 
+    @property
+    def chances(self) -> Array:
+        """Of the outcomes."""
+        return np.asarray(self.mass[self.left] * self._outcomes.probability)
+
     def expect(self, factor: Factor) -> Array:
         """Given each state."""
         weighted = self._outcomes.probability * factor
