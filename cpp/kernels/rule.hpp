@@ -176,6 +176,7 @@ class Selector {
                         .paced = false,
                         .tapes = kSweep && !kKept.sum,
                         .runs = kSweep             ? (kCells <= 8 ? 2 : 1)
+                                : kNeeds.batched   ? 1
                                 : is_short(kCells) ? 4
                                                    : 2,
                         .unrolled = true};
