@@ -128,7 +128,8 @@ OwnedBatch new_batch(py::object machine, i64 first_run, py::dict state, py::list
   batch.n_settings = scores.shape(0);
   batch.first_run = first_run;
   batch.n_runs = scores.shape(1);
-  const i64 n_metrics = scores.shape(2), n_checkpoints = scores.shape(3);
+  const i64 n_metrics = scores.shape(2);
+  const i64 n_checkpoints = scores.shape(3);
   const i64 n_features = batch.setup.features.n_columns;
   const auto grid = [&](py::handle array, i64 count) {
     return grid_of(array, 'd', batch.n_settings, batch.n_runs, count);

@@ -15,7 +15,8 @@ Array<i64> draw(const OwnedSource& source, u64 seed, i64 first_run, i64 runs, i6
   require(source.model.source != Source::log, "a log cannot be sampled");
   const Target& target = active_target();
   Array<i64> result({runs, steps});
-  i64 *out = result.mutable_data(), stretches = 0;
+  i64* out = result.mutable_data();
+  i64 stretches = 0;
   py::gil_scoped_release released;
   sample(target, source.model, seed, first_run, runs, steps,
          [&](i64 run, i64 time, const u32* ids, i64 n) {

@@ -75,7 +75,8 @@ AliasTable::AliasTable(const Rows& rows, i64 n_states) : n_states_(n_states) {
     // A column keeps its own outcome for `mass` of its capacity, and else gives `other`.
     const auto fill = [&](u32 column, u64 mass, u32 other) {
       // Every word that lands here has the column in the same bits, so the threshold has it too.
-      const u64 index = place.first_id / 4 + column, high = (2 * mass) >> 32;
+      const u64 index = place.first_id / 4 + column;
+      const u64 high = (2 * mass) >> 32;
       const u32 threshold = u32(high >> 2 << (log_width + 2) | column << 2 | (high & 3));
       const u32 tags[] = {threshold, row}, picks[] = {mass ? column : other, other};
       fine_[index] = u32(2 * mass);
@@ -91,7 +92,8 @@ AliasTable::AliasTable(const Rows& rows, i64 n_states) : n_states_(n_states) {
     light.clear(), heavy.clear();
     for (u32 i = 0; i < masses.size(); ++i) (masses[i] < capacity ? light : heavy).push_back(i);
     while (!light.empty()) {  // the masses are exact, so a light column always finds a heavy one
-      const u32 taker = light.back(), giver = heavy.back();
+      const u32 taker = light.back();
+      const u32 giver = heavy.back();
       light.pop_back();
       fill(taker, masses[taker], giver);
       if ((masses[giver] -= capacity - masses[taker]) < capacity) {

@@ -45,7 +45,8 @@ class AliasTable {
   Buffer<u64> brief_;
   Buffer<u32> fine_, outcomes_;
   Buffer<RowPlace> places_;
-  u32 log_width_ = 0, state_bits_ = 0;
+  u32 log_width_ = 0;
+  u32 state_bits_ = 0;
   i64 n_states_ = 0;
 };
 

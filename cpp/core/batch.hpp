@@ -15,7 +15,8 @@ namespace tdlab {
 // A caller's array, with a contiguous row for each setting (or pack of settings) and run.
 struct Grid {
   std::byte* data = nullptr;
-  i64 setting_stride = 0, run_stride = 0;
+  i64 setting_stride = 0;
+  i64 run_stride = 0;
 
   template <class T = double>
   T* at(i64 setting, i64 run) const {
@@ -59,7 +60,9 @@ struct Machine {
 Machine make_machine(const Target& target, const char* rule, Setup setup, i64 n_time_averages);
 
 struct Batch : Machine {
-  i64 n_settings = 0, first_run = 0, n_runs = 0;
+  i64 n_settings = 0;
+  i64 first_run = 0;
+  i64 n_runs = 0;
   std::vector<Grid> state = {};  // for each field; observed ones have a row for each pack
   const u32* id_by_outcome = nullptr;
 

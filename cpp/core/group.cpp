@@ -241,7 +241,8 @@ class Group {
     const i64 goal = this->goal(r);
     members_[r].due = plan_.by_episode ? kNever : goal + setup_.warmup;
     if (!plan_.by_episode) return;
-    i64 episodes = reached(r), t = 0;
+    i64 episodes = reached(r);
+    i64 t = 0;
     for (; t < n && episodes < goal; ++t) {
       episodes += baseline::detail_of(model_, cursors_[r].items[t]).going == 0;
     }
@@ -351,7 +352,8 @@ class Group {
   Buffer<std::byte> records_, scratch_;
   Buffer<u32> items_;
   Buffer<double> decays_, tapes_;  // the first block of decays is all ones
-  i64 horizon_ = plan_.horizon, done_ = 0;
+  i64 horizon_ = plan_.horizon;
+  i64 done_ = 0;
   int count_ = 0;
   bool used_ = false;  // until then the records are fresh pages, which are best left untouched
   Cursor cursors_[kMaxGroup];

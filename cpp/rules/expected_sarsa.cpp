@@ -21,7 +21,8 @@ struct ExpectedSarsa {
     Real greedy_delta, shortfall;  // what exploring always would take off the target
   };
   TDLAB_INLINE Seen read(const auto& memory, const auto& t) const {
-    Real best = -kInfinity, total = 0.0;
+    Real best = -kInfinity;
+    Real total = 0.0;
     double mass = 0;
     t.actions.each(t.next_state, [&](u64 row) TDLAB_LAMBDA {
       const Real value = memory.dot(w, memory.row(row));

@@ -30,7 +30,9 @@ struct Statistics : Idle {
     field.learned("b", b, n, stride);
     field.learned("trace", trace, n, stride);
     field.scratch(workspace, least_norm_space(n));
-    field.scratch(units, stride), field.scratch(residual, stride), field.scratch(change, stride);
+    field.scratch(units, stride);
+    field.scratch(residual, stride);
+    field.scratch(change, stride);
   }
 
   Row row(u64 state) const { return Row::of(features, state); }

@@ -30,10 +30,15 @@ struct Plugin {
   TDLAB_INLINE void fields(auto& field, const Setup& setup) {
     field.setting("parameters", parameters, setup.sizes.n_parameters);
     field.learned("memory", memory, setup.sizes.memory_size, setup.sizes.memory_size);
-    field.scratch(state, kBlock), field.scratch(next_state, kBlock), field.scratch(last, kBlock);
-    field.scratch(reward, kBlock), field.scratch(discount, kBlock), field.scratch(ratio, kBlock);
-    field.scratch(step_size, kBlock), field.scratch(target, kBlock),
-        field.scratch(behavior, kBlock);
+    field.scratch(state, kBlock);
+    field.scratch(next_state, kBlock);
+    field.scratch(last, kBlock);
+    field.scratch(reward, kBlock);
+    field.scratch(discount, kBlock);
+    field.scratch(ratio, kBlock);
+    field.scratch(step_size, kBlock);
+    field.scratch(target, kBlock);
+    field.scratch(behavior, kBlock);
   }
 
   void unpack(const Setup& setup, const Cursor& cursor, double alpha, i64 n) const {
@@ -43,7 +48,8 @@ struct Plugin {
     for (i64 t = 0; t < n; t += kLanes) {
       (alpha * Wide::at(cursor.decays[0] + t)).put(out.step_size + t);
       if (!model.plain) continue;  // else the scratch's zeros are right for `last`
-      Wide(model.details->discount).put(out.discount + t), Wide(1.0).put(out.ratio + t);
+      Wide(model.details->discount).put(out.discount + t);
+      Wide(1.0).put(out.ratio + t);
     }
     _Pragma("GCC unroll 4") for (i64 t = 0; t < n; ++t) {
       const u64 id = ids[t];

@@ -23,7 +23,8 @@ struct TrueOnlineTD {
   }
 
   TDLAB_INLINE void update(auto& memory, const auto& t, const Seen& seen, Real alpha, const auto&) {
-    const Real delta = t.reward + t.discount * seen.next_value - seen.value, decay = gamma * lam;
+    const Real delta = t.reward + t.discount * seen.next_value - seen.value;
+    const Real decay = gamma * lam;
     const Real gain = 1.0 - alpha * decay * seen.trace_value;
     const Real change = alpha * (seen.value - old_value);
     memory.add(w, alpha * delta + change, memory.trace(decay, gain, t.x), -change, t.x);

@@ -71,14 +71,16 @@ TDLAB_INLINE u64 choose(const Actions<kWidth>& actions, auto values, u64 state, 
 
 // In each lane, other(row) at the row that `choose` would take if it were greedy in own(row).
 TDLAB_INLINE Wide at_greedy(const auto& actions, auto own, auto other, u64 state, u64 word) {
-  Wide best = -kInfinity, ties = 0.0;
+  Wide best = -kInfinity;
+  Wide ties = 0.0;
   actions.each(state, [&](u64 row) TDLAB_LAMBDA {
     const Wide q = own(row);
     ties = if_exceeds(q, best, 1.0, ties + if_exceeds(best, q, 0.0, 1.0));
     best = max(best, q);
   });
   // The last of the greedy actions that has at most this many before it.
-  Wide skipped = ties * (u32(word) * 0x1p-32), found = 0.0;
+  Wide skipped = ties * (u32(word) * 0x1p-32);
+  Wide found = 0.0;
   actions.each(state, [&](u64 row) TDLAB_LAMBDA {
     const Wide tied = if_exceeds(best, own(row), 0.0, 1.0);
     found = if_exceeds(if_exceeds(0.0, skipped, 0.0, tied), 0.0, other(row), found);
@@ -106,7 +108,8 @@ class Picks {
     for (int i = 0; i < kNative; ++i) z[i] = words.counter(time) + i * kSplitmixStep;
     for (i64 i = 0; i <= n + 1; i += 2 * kNative, z += kNative * kSplitmixStep) {
       const Leads leads = Leads(mixed(z));
-      const Halves high = Halves(leads >> 16), low = Halves(leads & 0xFFFF) * kShares;
+      const Halves high = Halves(leads >> 16);
+      const Halves low = Halves(leads & 0xFFFF) * kShares;
       const Halves on_an_edge = (high == limit) | (((low + kShares) & 0xFFFF) <= kShares);
       const Halves row = table + (low >> 16) + ((high < limit) & kShares);
       store(rows_ + i, row * kSets | on_an_edge);

@@ -123,7 +123,8 @@ class Fields {
   const Cursor& cursor_;
   std::byte* record_;
   Layout* layout_;
-  i64 size_ = sizeof(Position), scratch_size_ = 0;
+  i64 size_ = sizeof(Position);
+  i64 scratch_size_ = 0;
 };
 
 }  // namespace tdlab::TDLAB_TARGET

@@ -8,7 +8,8 @@ namespace tdlab::TDLAB_TARGET {
 
 // What the schedules multiply a step's two step sizes by.
 struct Pace {
-  double first = 1, second = 1;
+  double first = 1;
+  double second = 1;
 };
 
 // What an update needs from the old weights: the TD error, unless the rule asks for more.

@@ -14,7 +14,8 @@ struct Uniforms {
 
 // log k! minus Stirling's approximation of it at k + 1.
 inline double stirling_error(double k) {
-  const double x = k + 1, y = 1 / (x * x);
+  const double x = k + 1;
+  const double y = 1 / (x * x);
   if (k >= 16) return (1. / 12 - (1. / 360 - (1. / 1260 - (1. / 1680 - y / 1188) * y) * y) * y) / x;
   double factorial = 1;
   for (int i = 2; i <= k; ++i) factorial *= i;
@@ -28,9 +29,11 @@ inline double log_factorial_ratio(double a, double b) {
 }
 
 inline double binomial_by_inversion(double n, double p, Uniforms& uniform) {
-  const double odds = p / (1 - p), none = __builtin_exp(n * __builtin_log1p(-p));
+  const double odds = p / (1 - p);
+  const double none = __builtin_exp(n * __builtin_log1p(-p));
   for (;;) {  // starts again only if rounding left the masses short of the uniform
-    double u = uniform(), mass = none;
+    double u = uniform();
+    double mass = none;
     for (double k = 0; mass > 0; ++k) {
       if ((u -= mass) < 0) return k;
       mass *= odds * (n - k) / (k + 1);
@@ -40,10 +43,14 @@ inline double binomial_by_inversion(double n, double p, Uniforms& uniform) {
 
 // Hörmann's transformed rejection with squeeze, BTRS (1993); needs n p >= 10 and p <= 1/2.
 inline double binomial_by_rejection(double n, double p, Uniforms& uniform) {
-  const double deviation = sqrt(n * p * (1 - p)), b = 1.15 + 2.53 * deviation;
-  const double a = -0.0873 + 0.0248 * b + 0.01 * p, squeeze = 0.92 - 4.2 / b;
+  const double deviation = sqrt(n * p * (1 - p));
+  const double b = 1.15 + 2.53 * deviation;
+  const double a = -0.0873 + 0.0248 * b + 0.01 * p;
+  const double squeeze = 0.92 - 4.2 / b;
   for (;;) {
-    const double u = uniform() - 0.5, v = uniform(), edge = 0.5 - abs(u);
+    const double u = uniform() - 0.5;
+    const double v = uniform();
+    const double edge = 0.5 - abs(u);
     const double k = __builtin_floor((2 * a / edge + b) * u + n * p + 0.5);
     if (k < 0 || k > n) continue;
     if (edge >= 0.07 && v <= squeeze) return k;

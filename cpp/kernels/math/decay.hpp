@@ -29,8 +29,10 @@ TDLAB_INLINE constexpr double factorial(int n) {
 
 // x^power for a positive, normal x, to about |power log x| units in the last place.
 TDLAB_INLINE Doubles pow(Doubles x, double power) {
-  constexpr double kRounder = 0x1.8p52, kLog2 = 0.69314718055994531;
-  constexpr u64 kOne = 0x3FF0000000000000, kRootHalf = 0x3FE6A09E667F3BCD;
+  constexpr double kRounder = 0x1.8p52;
+  constexpr double kLog2 = 0.69314718055994531;
+  constexpr u64 kOne = 0x3FF0000000000000;
+  constexpr u64 kRootHalf = 0x3FE6A09E667F3BCD;
   // x = 2^exponent * m with m near 1, and log m = 2 atanh s.
   const Words biased = (Words(x) + (kOne - kRootHalf)) >> 52;
   const Doubles exponent = Doubles(biased + Words(all(kRounder))) - (kRounder + 1023);

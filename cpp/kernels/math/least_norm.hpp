@@ -32,7 +32,8 @@ inline i64 orthogonalize(double* vectors, i64 count, i64 stride, double toleranc
       }
     }
     if (pivot < 0 || __atomic_load_n(stop, __ATOMIC_RELAXED)) return rank;
-    double *basis = vectors + pivot * stride, *factor = factors + rank * stride;
+    double* basis = vectors + pivot * stride;
+    double* factor = factors + rank * stride;
     __builtin_memset(factor, 0, stride * sizeof(double));
     order[rank] = double(pivot);
     floors[pivot] = 0;
@@ -52,7 +53,10 @@ inline i64 orthogonalize(double* vectors, i64 count, i64 stride, double toleranc
 inline void least_norm(const double* columns, double ridge, const double* units, const double* b,
                        i64 n, double* space, double* x, const bool* stop) {
   const i64 stride = vectors_for(n) * kLanes;
-  double *q = space, *r = q + n * stride, *l = r + n * stride, *target = l + n * stride;
+  double* q = space;
+  double* r = q + n * stride;
+  double* l = r + n * stride;
+  double* target = l + n * stride;
   double* order = target + stride;
   __builtin_memcpy(q, columns, n * stride * sizeof(double));
   for (i64 j = 0; j < n; ++j) q[j * stride + j] += ridge * units[j] * units[j];

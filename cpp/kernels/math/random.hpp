@@ -126,7 +126,8 @@ inline void generate(Stream& stream, i64 turns, u32* out) {
 // The stream moves past whole turns only, so it depends on the time reached and not on how the way
 // there was cut.
 inline void words(Stream& stream, i64 time, i64 n, u32* out) {
-  const i64 skip = time % kWordsPerDraw, turns = (skip + n) / kWordsPerDraw;
+  const i64 skip = time % kWordsPerDraw;
+  const i64 turns = (skip + n) / kWordsPerDraw;
   generate(stream, turns, out - skip);
   if ((skip + n) % kWordsPerDraw) {
     Stream ahead = stream;

@@ -348,7 +348,8 @@ TDLAB_INLINE Words low_product(Words a, Words b) {
 
 // term(i, total) adds the i-th of n terms to a total. Two totals halve the dependency chain.
 TDLAB_INLINE Wide accumulate(i64 n, auto term) {
-  Wide even = -0.0, odd = -0.0;  // adding -0 is the identity, so the compiler can drop it
+  Wide even = -0.0;  // adding -0 is the identity, so the compiler can drop it
+  Wide odd = -0.0;
   i64 i = 0;
   for (; i + 1 < n; i += 2) {
     even = term(i, even);

@@ -36,7 +36,8 @@ TDLAB_INLINE Move draw(const Alias& alias, u64 row, u32 word, auto low_half) {
   }
   const u64 id = column + (limit < word);
   if (!kAlone) return {id, next_state(alias.slots, id)};
-  const u64 first = opaque(u64(read(0))), second = opaque(u64(read(8)));
+  const u64 first = opaque(u64(read(0)));
+  const u64 second = opaque(u64(read(8)));
   return {id, __builtin_expect_with_probability(limit < word, true, 0.5) ? second : first};
 }
 

@@ -103,8 +103,9 @@ class LazyLayout : public SparseLayout<Real, kKept, Row> {
     each_product([&](int index) TDLAB_LAMBDA { trace_dot_[index] *= decay; });
     const Real inverse = 1.0 / scale_;
     x.each([&](u64 i, double value) TDLAB_LAMBDA {
-      const Real old = cell(kTrace, i), merged = merge(Real(1.0), old, Real(gain * value)),
-                 stored = merged * inverse;
+      const Real old = cell(kTrace, i);
+      const Real merged = merge(Real(1.0), old, Real(gain * value));
+      const Real stored = merged * inverse;
       if (kProducts) trace_dot_[kTrace] += (merged - old) * (merged + old);
       Real current[3];
       Base::each_learned([&](int index) TDLAB_LAMBDA { current[index] = cell(index, i); });

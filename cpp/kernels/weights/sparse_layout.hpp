@@ -128,7 +128,8 @@ class SparseLayout : public Vectors<Real, kKept> {
  private:
   template <int kIndex>
   TDLAB_INLINE void add_at(u64 i, const Real& change) {
-    const Real old = cells[kIndex][i], moved = cells[kIndex][i] = old + change;
+    const Real old = cells[kIndex][i];
+    const Real moved = cells[kIndex][i] = old + change;
     if (kKept.sum && kIndex == kWeights) {
       squared_norm_ = mul_add(change, old + moved, squared_norm_);
     }
