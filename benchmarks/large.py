@@ -17,7 +17,8 @@ def solve_and_simulate(P: object, gamma: float) -> None:
 
 
 def random_chain(gamma: float) -> None:
-    rng, n = np.random.default_rng(0), 10**6
+    rng = np.random.default_rng(0)
+    n = 10**6
     successors = rng.integers(n, size=(n, 8), dtype=np.int32)
     successors[:, 0] = np.roll(np.arange(n), 1)
     parts = rng.dirichlet(np.ones(8), n).ravel(), successors.ravel(), np.arange(n + 1) * 8

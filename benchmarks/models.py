@@ -26,9 +26,14 @@ def row(name: str, ours: Callable[[], object], theirs: Callable[[], object] | No
 def chains(n: int) -> None:
     """At 100,000 states QuantEcon's dense elimination and sparse LU are out of reach."""
     mrp = Workload("", n, 1, 1).new_problem().mrp
-    P, rewards, small = sp.csr_matrix(mrp.chain.P), np.array(mrp.expected_rewards), n <= 1000
-    P, states, actions = P.toarray() if small else P, np.arange(n), np.zeros(n, int)
-    ours, theirs = td.MarkovChain(P), quantecon.MarkovChain(P)
+    P = sp.csr_matrix(mrp.chain.P)
+    rewards = np.array(mrp.expected_rewards)
+    small = n <= 1000
+    P = P.toarray() if small else P
+    states = np.arange(n)
+    actions = np.zeros(n, int)
+    ours = td.MarkovChain(P)
+    theirs = quantecon.MarkovChain(P)
     row(f"construction, {n:,} states", lambda: td.MarkovChain(P), lambda: quantecon.MarkovChain(P))
     row(
         f"stationary law, {n:,}",

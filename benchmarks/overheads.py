@@ -36,13 +36,16 @@ def ratios() -> None:
 
 
 def cases() -> None:
-    table, plain, n = TABLE.new_problem(), td.TD(0.05), 100_000
+    table = TABLE.new_problem()
+    plain = td.TD(0.05)
+    n = 100_000
     garnet = td.problems.garnet(n, 1, 4).with_policy("uniform")
     tiles = td.Problem(garnet, td.features.tile_coding(n, 8, 10_000))
     uneven = np.random.default_rng(0).random((100, 100)) ** 8 * np.tri(100, k=1)
     uneven = td.MRP(uneven / uneven.sum(axis=1, keepdims=True), np.ones(100), 0.9)
     silent = td.MRP(table.mrp.chain.P, np.zeros(100), 0.5)
-    mdp, cliff = td.problems.garnet(100, 4, 4), td.problems.cliff_walking()
+    mdp = td.problems.garnet(100, 4, 4)
+    cliff = td.problems.cliff_walking()
     on_tiles = td.Problem(mdp, td.features.tile_coding(100, 8, 10))
     decaying = td.TD(td.schedules.Polynomial(power=0.7), average=True)
     jobs = {
@@ -86,7 +89,8 @@ def cases() -> None:
         options = {"runs": 32, "start": 0, "metrics": (), "threads": 1} | changes
         call = {name: lambda a=(problem, learner), o=options: td.simulate(*a, 100_000, **o)}
         print(f"| {name} | {race(call)[name] / 3.2e6 * 1e9:.3g} |", flush=True)
-    small, log = td.problems.garnet(10, 1, 4).with_policy("uniform"), td.sample(table, 5_000_000)
+    small = td.problems.garnet(10, 1, 4).with_policy("uniform")
+    log = td.sample(table, 5_000_000)
     for batch in (10**3, 10**5, 10**9):
         learner = td.ReplayTD(0.1, 10_000, batch)
         seconds = race({"": lambda x=learner: td.simulate(small, x, 10_000, metrics=())})[""]

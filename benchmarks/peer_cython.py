@@ -32,7 +32,9 @@ def _loops() -> ModuleType:
 
 
 def prepare(work: Workload) -> Call:
-    (successors, _, rewards), (keep, other), loops = work.tables, work.alias, _loops()
+    (successors, _, rewards) = work.tables
+    (keep, other) = work.alias
+    loops = _loops()
     thresholds = (keep.clip(0, 1) * (2**32 - 1)).astype(np.uint32)
     model = thresholds, other, successors.astype(np.uint32), rewards, work.features
     rest = GAMMA, GAMMA * work.lam, work.radius, work.buffer_size, work.batch_size

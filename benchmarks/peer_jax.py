@@ -11,7 +11,8 @@ BLOCK = 100
 
 
 def prepare(work: Workload) -> Call:
-    size, decay = work.buffer_size, GAMMA * work.lam
+    size = work.buffer_size
+    decay = GAMMA * work.lam
 
     def one_run(alpha: jax.Array, key: jax.Array, tables: tuple) -> jax.Array:
         successors, cumulative, rewards, phi = tables
@@ -31,7 +32,8 @@ def prepare(work: Workload) -> Call:
                 head = (head + 1) % size
             elif work.n_features:
                 delta = newest[1] + w @ (GAMMA * phi[following] - phi[state])
-                trace, total = decay * trace + phi[state] if decay else phi[state], total + w
+                trace = decay * trace + phi[state] if decay else phi[state]
+                total = total + w
                 w += alpha * delta * trace
                 w /= jnp.maximum(1, jnp.linalg.norm(w) / work.radius)
             else:

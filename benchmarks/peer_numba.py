@@ -38,7 +38,8 @@ def draw(model: tuple, state: int, counter: int) -> tuple[float, int]:
 def _tabular(
     model: tuple, w: np.ndarray, counter: int, steps: int, alpha: float, decay: float
 ) -> None:
-    state, trace = uint64(0), np.zeros(len(w) if decay else 0)
+    state = uint64(0)
+    trace = np.zeros(len(w) if decay else 0)
     for step in range(steps):
         reward, following = draw(model, state, counter + uint64(step))
         change = alpha * (reward + GAMMA * w[following] - w[state])
@@ -56,12 +57,19 @@ def _tabular(
 def _replay(
     model: tuple, w: np.ndarray, counter: int, steps: int, alpha: float, size: int, batch: int
 ) -> None:
-    states, nexts, rewards = np.empty(size, np.uint32), np.empty(size, np.uint32), np.empty(size)
-    picked, errors, state, head = np.empty(batch, np.uint32), np.empty(batch), uint64(0), 0
+    states = np.empty(size, np.uint32)
+    nexts = np.empty(size, np.uint32)
+    rewards = np.empty(size)
+    picked = np.empty(batch, np.uint32)
+    errors = np.empty(batch)
+    state = uint64(0)
+    head = 0
     for step in range(-size, steps):
         counter += uint64(1)
         rewards[head], following = draw(model, state, counter)
-        states[head], nexts[head], state = state, following, following
+        states[head] = state
+        nexts[head] = following
+        state = following
         head = head + 1 if head + 1 < size else 0
         if step >= 0:
             for i in range(batch):
@@ -84,8 +92,10 @@ def _linear(
     phi: np.ndarray,
     radius: float,
 ) -> None:
-    n, state = len(mean), uint64(0)
-    w, trace = np.zeros(n), np.zeros(n)
+    n = len(mean)
+    state = uint64(0)
+    w = np.zeros(n)
+    trace = np.zeros(n)
     for step in range(steps):
         delta, following = draw(model, state, counter + uint64(step))
         for i in range(n):
@@ -121,19 +131,27 @@ def _replay_linear(
     batch: int,
     phi: np.ndarray,
 ) -> None:
-    states, nexts, rewards = np.empty(size, np.uint32), np.empty(size, np.uint32), np.empty(size)
-    total, state, head = np.empty(len(w)), uint64(0), 0
+    states = np.empty(size, np.uint32)
+    nexts = np.empty(size, np.uint32)
+    rewards = np.empty(size)
+    total = np.empty(len(w))
+    state = uint64(0)
+    head = 0
     for step in range(-size, steps):
         counter += uint64(1)
         rewards[head], following = draw(model, state, counter)
-        states[head], nexts[head], state = state, following, following
+        states[head] = state
+        nexts[head] = following
+        state = following
         head = head + 1 if head + 1 < size else 0
         if step >= 0:
             total[:] = 0
             for _ in range(batch):
                 counter += uint64(1)
                 slot = below(mix(counter), size)
-                left, entered, delta = uint64(states[slot]), uint64(nexts[slot]), rewards[slot]
+                left = uint64(states[slot])
+                entered = uint64(nexts[slot])
+                delta = rewards[slot]
                 for i in range(len(w)):
                     delta += w[i] * (GAMMA * phi[entered, i] - phi[left, i])
                 for i in range(len(w)):
@@ -156,7 +174,8 @@ def act(q: np.ndarray, first: int, n: int, epsilon: float, bits: int) -> int:
     action = below(bits, n)
     if np.uint32(bits) < epsilon * 2.0**32:
         return first + action
-    top, ties = greatest(q, first, n), uint64(0)
+    top = greatest(q, first, n)
+    ties = uint64(0)
     for a in range(n):
         ties |= uint64(q[first + uint64(a)] == top) << uint64(a)
     turned = (ties | ties << uint64(n)) >> action
@@ -177,9 +196,14 @@ def _q_learning(
     batch: int,
 ) -> None:
     """`actions` is a tuple, which makes their number a constant."""
-    n, state, head = len(actions), uint64(0), 0
-    rows, nexts, rewards = np.empty(size, np.uint32), np.empty(size, np.uint32), np.empty(size)
-    picked, errors = np.empty(batch, np.uint32), np.empty(batch)
+    n = len(actions)
+    state = uint64(0)
+    head = 0
+    rows = np.empty(size, np.uint32)
+    nexts = np.empty(size, np.uint32)
+    rewards = np.empty(size)
+    picked = np.empty(batch, np.uint32)
+    errors = np.empty(batch)
     for step in range(steps):
         counter += uint64(2)
         row = act(q, state * uint64(n), n, epsilon, mix(counter - uint64(1)))
@@ -187,7 +211,9 @@ def _q_learning(
         if size == 0:
             q[row] += alpha * (reward + GAMMA * greatest(q, state * uint64(n), n) - q[row])
             continue
-        rows[head], nexts[head], rewards[head] = row, state * uint64(n), reward
+        rows[head] = row
+        nexts[head] = state * uint64(n)
+        rewards[head] = reward
         head = head + 1 if head + 1 < size else 0
         for i in range(batch):
             counter += uint64(1)
@@ -200,7 +226,8 @@ def _q_learning(
 
 def over_runs(work: Workload, one_run: object, *arguments: object) -> Call:
     """Calls one_run(model, weights, counter, steps, alpha, *arguments) for each setting and run."""
-    (successors, _, rewards), (keep, other) = work.tables, work.alias
+    (successors, _, rewards) = work.tables
+    (keep, other) = work.alias
     model = (
         (keep.clip(0, 1) * (2**32 - 1)).astype(np.uint32),
         other,

@@ -6,20 +6,26 @@ from workloads import GAMMA, Call, Workload
 
 
 def prepare(work: Workload) -> Call:
-    (successors, _, rewards), (keep, other), phi = work.tables, work.alias, work.features
+    (successors, _, rewards) = work.tables
+    (keep, other) = work.alias
+    phi = work.features
     alpha = np.repeat(work.alphas, work.runs)
-    n, size, batch = len(alpha), work.buffer_size, work.batch_size
+    n = len(alpha)
+    size = work.buffer_size
+    batch = work.batch_size
     each = np.arange(n)
 
     def call() -> np.ndarray:
-        rng, state = np.random.default_rng(0), np.zeros(n, int)
+        rng = np.random.default_rng(0)
+        state = np.zeros(n, int)
         w, trace, total = (np.zeros((n, work.n_features or work.n_states)) for _ in range(3))
         ring = np.zeros((2, n, size), int)
         for step in range(-size, work.steps):
             fraction, column = np.modf(rng.random(n) * work.branching)
             column = column.astype(int)
             column = np.where(fraction < keep[state, column], column, other[state, column])
-            reward, following = rewards[state, column], successors[state, column]
+            reward = rewards[state, column]
+            following = successors[state, column]
             if size:
                 ring[:, :, step % size] = state, column
                 if step >= 0:

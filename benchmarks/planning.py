@@ -24,7 +24,8 @@ def value_iteration(P: list[sp.csr_array], rewards: np.ndarray, gamma: float) ->
     values = np.zeros(len(rewards))
     while True:
         Q = rewards + gamma * (stacked @ values).reshape(len(P), -1)
-        before, values = values, Q.max(axis=0)
+        before = values
+        values = Q.max(axis=0)
         if (values - before <= 1e-10 * values).all():
             return Q.argmax(axis=0)
 

@@ -100,7 +100,8 @@ def random_case(seed: int) -> Case:
     size = 10 ** rng.uniform(-2.5, 0)
     alpha = step = size / largest
     if rng.random() < 0.2:
-        offset, power = 10 ** rng.uniform(1, 3), rng.choice([0.5, 0.8])
+        offset = 10 ** rng.uniform(1, 3)
+        power = rng.choice([0.5, 0.8])
         step = td.schedules.Polynomial(alpha * offset**power, offset, power)
     learner = learner_of(rule, step, lam, rng)
     horizon = 30_000 if rule == "LSTD" else int(np.clip(3000 / alpha, 20_000, 200_000))

@@ -11,7 +11,9 @@ from peer_numba import draw, inline, jit, over_runs
 from tdlab.rules import add, dot, numba_rule
 from workloads import GAMMA, Workload, race, require_agreement
 
-LAM, BETA, N = 0.8, 0.05, 4
+LAM = 0.8
+BETA = 0.05
+N = 4
 DECAY = GAMMA * LAM
 Vector = np.ndarray
 
@@ -57,12 +59,18 @@ def numba_version(rule: str, tabular: bool) -> Callable[..., None]:
     def one_run(
         model: tuple, w: Vector, counter: int, steps: int, alpha: float, phi: Vector
     ) -> None:
-        n, s, carry = len(w), uint64(0), 0.0
-        z, h, A = np.zeros(n), np.zeros(n), np.zeros((n, n) if which == 8 else (1, 1))
-        states, rewards = np.zeros(N, np.uint64), np.zeros(N)
+        n = len(w)
+        s = uint64(0)
+        carry = 0.0
+        z = np.zeros(n)
+        h = np.zeros(n)
+        A = np.zeros((n, n) if which == 8 else (1, 1))
+        states = np.zeros(N, np.uint64)
+        rewards = np.zeros(N)
         for step in range(steps):
             r, t = draw(model, s, counter + uint64(step))
-            value, ahead = dot(w, phi, s), dot(w, phi, t)
+            value = dot(w, phi, s)
+            ahead = dot(w, phi, t)
             delta = r + GAMMA * ahead - value
             if which == 0:
                 z[s] = 1.0
@@ -73,7 +81,8 @@ def numba_version(rule: str, tabular: bool) -> Callable[..., None]:
                 add(w, alpha * (carry - value), phi, s)
                 carry = ahead
             elif which == 2:
-                states[step % N], rewards[step % N] = s, r
+                states[step % N] = s
+                rewards[step % N] = r
                 if step >= N - 1:
                     for back in range(N):
                         ahead = rewards[(step - back) % N] + GAMMA * ahead

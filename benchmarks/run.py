@@ -24,7 +24,8 @@ AVX2 = {
 
 def measure(work: Workload, peers: list[str]) -> dict[str, float]:
     """Nanoseconds per update. NumPy gets a shorter run, or it would take an hour."""
-    calls, updates = {}, {"tdlab": work.updates}
+    calls = {}
+    updates = {"tdlab": work.updates}
     for peer in peers if work.is_common else ["Numba"]:
         steps = (
             max(100, work.steps // 100 * 10 // max(1, 100 // work.runs))
@@ -62,7 +63,8 @@ def main() -> None:
         os.execve(sys.executable, [sys.executable, *sys.argv], os.environ | AVX2)
     if hasattr(os, "sched_setaffinity"):
         os.sched_setaffinity(0, [max(os.sched_getaffinity(0))])
-    rows, ratios = {}, []
+    rows = {}
+    ratios = []
     print("| workload |", " | ".join(options.peers), "| tdlab | lead over the best peer |")
     print("|---" * (len(options.peers) + 3) + "|")
     for work in SHAPES if options.shapes else HEADLINE:

@@ -54,7 +54,9 @@ class Workload:
     @cached_property
     def tables(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Successors, probabilities and rewards, each (rows, branching)."""
-        rng, n, width = np.random.default_rng(0), self.n_states, self.branching
+        rng = np.random.default_rng(0)
+        n = self.n_states
+        width = self.branching
         shape = self.n_rows, width
         strides = rng.integers(1, max(1, (n - 1) // width) + 1, shape).cumsum(axis=1)
         strides[:, 0] = 1  # a cycle through all states
@@ -73,11 +75,14 @@ class Workload:
     def alias(self) -> tuple[np.ndarray, np.ndarray]:
         """For the peers: each column's chance of being kept, and its stand-in."""
         keep = self.tables[1] * self.branching
-        other, rows = np.zeros(keep.shape, np.uint32), np.arange(self.n_rows)
+        other = np.zeros(keep.shape, np.uint32)
+        rows = np.arange(self.n_rows)
         left = keep.copy()
         for _ in range(self.branching):
-            small, large = np.nanargmin(left, axis=1), np.nanargmax(left, axis=1)
-            keep[rows, small], other[rows, small] = left[rows, small], large
+            small = np.nanargmin(left, axis=1)
+            large = np.nanargmax(left, axis=1)
+            keep[rows, small] = left[rows, small]
+            other[rows, small] = large
             left[rows, large] -= 1 - keep[rows, small]
             left[rows, small] = np.nan
         return keep, other

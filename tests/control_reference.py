@@ -37,8 +37,12 @@ class Loop:
     """Replays `steps` transitions of a log that has one more, for Sarsa's last next action."""
 
     def __init__(self, log, features, available, behavior=None, seed=0, run=0):
-        self.log, self.x, self.available, self.behavior = log, features, available, behavior
-        self.seed, self.run = seed, run
+        self.log = log
+        self.x = features
+        self.available = available
+        self.behavior = behavior
+        self.seed = seed
+        self.run = run
 
     def values(self, q, state):
         return np.where(self.available[state], self.x[state] @ q, -np.inf)
@@ -52,11 +56,16 @@ class Loop:
         q[:, self.log.action[t]] += amount * self.x[self.log.state[t]]
 
     def learn(self, learner, q, steps):
-        log, visits = self.log, Counter()
-        other, z, total = q.copy(), np.zeros_like(q), np.zeros_like(q)
+        log = self.log
+        visits = Counter()
+        other = q.copy()
+        z = np.zeros_like(q)
+        total = np.zeros_like(q)
         replay = getattr(learner, "buffer_size", 0) and Replay(learner, self, steps, filling=True)
         for t in range(steps):
-            s, a, following = log.state[t], log.action[t], log.next_state[t]
+            s = log.state[t]
+            a = log.action[t]
+            following = log.next_state[t]
             alpha = scheduled(learner.alpha, t, visits[s, a])
             visits[s, a] += 1
             total += q
@@ -94,35 +103,41 @@ class Replay:
     """Any scheme, in front of any one-step rule. Slots hold times in the log."""
 
     def __init__(self, learner, keys, steps, *, filling):
-        self.learner, self.keys = learner, keys
+        self.learner = learner
+        self.keys = keys
         size = learner.buffer_size
         self.slots = _core.replay_slots(
             keys.seed, keys.run, size, learner.batch_size, steps, filling
         )
         self.ring = {} if filling else {t: t for t in range(size)}
         self.priorities = dict.fromkeys(self.ring, 1.0)
-        self.largest, self.draws = 1.0, 0
+        self.largest = 1.0
+        self.draws = 0
 
     def by_priority(self):
         masses = np.array([self.priorities[slot] for slot in range(len(self.ring))])
-        first, self.draws = self.draws, self.draws + self.learner.batch_size
+        first = self.draws
+        self.draws = self.draws + self.learner.batch_size
         key = word(self.keys.seed, self.keys.run, "replay", 0)
         uniforms = [((splitmix(key, i) >> 12) + 0.5) / 2**52 for i in range(first, self.draws)]
         slots = np.searchsorted(masses.cumsum(), np.array(uniforms) * masses.sum(), "right")
         return slots, masses[slots] / masses.sum()
 
     def step(self, weights, step, newest, alpha, error, add):
-        size, scheme = self.learner.buffer_size, self.learner.scheme
+        size = self.learner.buffer_size
+        scheme = self.learner.scheme
         self.ring[newest % size], self.priorities[newest % size] = newest, self.largest
         if scheme == "reverse":
             for t in range(newest, newest - size, -1) if (step + 1) % size == 0 else ():
                 add(weights, t, alpha * error(weights, t))
             return
-        slots, shares = self.slots[step].copy(), np.ones(self.learner.batch_size)
+        slots = self.slots[step].copy()
+        shares = np.ones(self.learner.batch_size)
         if scheme == "combined":
             slots[0] = newest % size
         if prioritized := scheme not in ("uniform", "combined"):
-            a, b = getattr(scheme, "priority", 0.6), getattr(scheme, "correction", 0.4)
+            a = getattr(scheme, "priority", 0.6)
+            b = getattr(scheme, "correction", 0.4)
             slots, chances = self.by_priority()
             shares = (len(self.ring) * chances) ** -b
             shares /= shares.max()

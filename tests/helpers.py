@@ -20,7 +20,8 @@ def random_chain(n, seed=0):
 
 def assert_within_standard_errors(samples, expected, allowed=4):
     """`samples` has its runs first. Where they do not vary, they must match to rounding."""
-    samples, expected = np.asarray(samples), np.asarray(expected)
+    samples = np.asarray(samples)
+    expected = np.asarray(expected)
     error = samples.std(axis=0, ddof=1) / np.sqrt(len(samples))
     gap = np.abs(samples.mean(axis=0) - expected)
     assert (gap <= allowed * error + 1e-10 * np.abs(expected)).all(), gap / error

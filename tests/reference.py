@@ -24,9 +24,11 @@ def td_lambda(learner, steps, w):
 
 
 def true_online(learner, steps, w):
-    z, v_old = np.zeros_like(w), 0.0
+    z = np.zeros_like(w)
+    v_old = 0.0
     for alpha, x, r, x_next, gamma, _, last in steps:
-        v, v_next = w @ x, w @ x_next
+        v = w @ x
+        v_next = w @ x_next
         delta = r + gamma * v_next - v
         z = z + (1 - alpha * (z @ x)) * x
         w += alpha * (delta + v - v_old) * z - alpha * (v - v_old) * x
@@ -51,7 +53,8 @@ def n_step(learner, steps, w):
 def gradient_td(learner, steps, w):
     """GTD2, TDC and TDRC."""
     regularization = getattr(learner, "regularization", 0.0)
-    z, h = np.zeros_like(w), np.zeros_like(w)
+    z = np.zeros_like(w)
+    h = np.zeros_like(w)
     for alpha, x, r, x_next, gamma, rho, last in steps:
         delta = r + gamma * (w @ x_next) - w @ x
         z = rho * (z + x)
@@ -64,7 +67,8 @@ def gradient_td(learner, steps, w):
 
 def emphatic(learner, steps, w):
     lam = learner.lam
-    z, follow_on = np.zeros_like(w), 1.0
+    z = np.zeros_like(w)
+    follow_on = 1.0
     for alpha, x, r, x_next, gamma, rho, last in steps:
         delta = r + gamma * (w @ x_next) - w @ x
         z = rho * (z + (lam + (1 - lam) * follow_on) * x)
@@ -75,7 +79,9 @@ def emphatic(learner, steps, w):
 
 
 def lstd(learner, steps, w):
-    A, b, z = np.zeros((len(w), len(w))), np.zeros_like(w), np.zeros_like(w)
+    A = np.zeros((len(w), len(w)))
+    b = np.zeros_like(w)
+    z = np.zeros_like(w)
     for _, x, r, x_next, gamma, rho, last in steps:
         z = rho * (z + x)
         A += np.outer(z, x - gamma * x_next)
@@ -132,7 +138,8 @@ def step_sizes(alpha, states):
         return [alpha.scale / len(states) ** 0.5] * len(states)
     if not isinstance(alpha, td.schedules.Polynomial):
         return [alpha] * len(states)
-    counts, sizes = Counter(), []
+    counts = Counter()
+    sizes = []
     for state in states:
         clock = state if isinstance(alpha, td.schedules.VisitCount) else "time"
         sizes.append(alpha.scale / (alpha.offset + counts[clock]) ** alpha.power)
@@ -142,13 +149,16 @@ def step_sizes(alpha, states):
 
 def run(learner, transitions, features, initial, slots=None, loop=None):
     """The final estimate. `features` is dense; `slots` are replay's draws, one row per step."""
-    log, filling = transitions, getattr(learner, "buffer_size", 0)
+    log = transitions
+    filling = getattr(learner, "buffer_size", 0)
     alphas = [None] * filling + step_sizes(getattr(learner, "alpha", None), log.state[filling:])
-    x, x_next = features[log.state], features[log.next_state]
+    x = features[log.state]
+    x_next = features[log.next_state]
     steps = list(zip(alphas, x, log.reward, x_next, log.discount, log.ratio, log.last, strict=True))
     radius = getattr(learner, "radius", None)
     w = np.zeros(features.shape[1], features.dtype) + initial
-    total, previous = np.zeros_like(w), w.copy()
+    total = np.zeros_like(w)
+    previous = w.copy()
     for _ in (loop or LOOPS[type(learner)])(learner, steps, w, *([slots] if filling else [])):
         if radius is not None and w @ w > radius**2:
             w *= radius / np.sqrt(w @ w)

@@ -119,7 +119,8 @@ def test_errors_and_regret_are_exact(mdp):
     for policy, regret in zip(result.policy.values, result.final("regret").values, strict=True):
         if np.isfinite(regret):
             chosen = np.eye(mdp.n_actions)[policy]
-            P, rewards = np.einsum("sa,sat->st", chosen, mdp.P), (chosen * mdp.rewards).sum(axis=1)
+            P = np.einsum("sa,sat->st", chosen, mdp.P)
+            rewards = (chosen * mdp.rewards).sum(axis=1)
             values = 0 * rewards
             for _ in range(200):
                 values = rewards + mdp.gamma * P @ values
@@ -147,11 +148,14 @@ def test_the_greedy_policy_earns_in_gymnasium_what_tdlab_says(name, steps):
     mdp = td.MDP.from_gymnasium(name, 0.99)
     alpha = td.schedules.VisitCount(power=0.6) if "Lake" in name else 1.0
     result = td.simulate(mdp, td.QLearning(alpha, 0.5), steps, metrics="regret")
-    policy, env = result.policy.values[0], gymnasium.make(name)
+    policy = result.policy.values[0]
+    env = gymnasium.make(name)
     env.reset(seed=0)
     plain, discounted = np.zeros((2, 1500))
     for episode in range(1500):
-        (state, _), time, over = env.reset(), 0, False
+        (state, _) = env.reset()
+        time = 0
+        over = False
         while not over and time < 2000:  # the exact values know no time limit
             state, reward, over, *_ = env.unwrapped.step(int(policy[state]))
             plain[episode] += reward * (time < mdp.max_episode_steps)

@@ -74,7 +74,8 @@ def first_table(x, mdp):
 
 
 def check_fixed(learner, mdp, features, steps=STEPS, **options):
-    x, behavior = dense(features, mdp.n_states), uneven_behavior(mdp)
+    x = dense(features, mdp.n_states)
+    behavior = uneven_behavior(mdp)
     options |= {"behavior": behavior, "seed": 4}
     initial = first_table(x, mdp)
     result = td.simulate(
@@ -125,7 +126,8 @@ def test_random_models_match_the_loop(learner, n, n_actions, seed):
 
 def test_the_behaviours_trajectory_is_that_of_its_process():
     mdp = TASKS["episodic"][0]
-    own, usual = td.sample(mdp, 500, behavior="uniform"), td.sample(mdp.with_policy("uniform"), 500)
+    own = td.sample(mdp, 500, behavior="uniform")
+    usual = td.sample(mdp.with_policy("uniform"), 500)
     assert_array_equal(
         [own.state, own.action, own.reward], [usual.state, usual.action, usual.reward]
     )
@@ -135,9 +137,12 @@ def test_the_behaviours_trajectory_is_that_of_its_process():
 @pytest.mark.parametrize("name", ["episodic", "dense"])
 def test_replay_td_has_the_same_schemes(scheme, batch_size, name, isa):
     mdp, features = TASKS[name]
-    mrp, x = mdp.with_policy("uniform", uneven_behavior(mdp)), dense(features, mdp.n_states)
-    learner, log = td.ReplayTD(0.1, 13, batch_size, scheme=scheme), td.sample(mrp, STEPS + 13)
-    replay, w = Replay(learner, SimpleNamespace(seed=0, run=0), STEPS, filling=False), 0 * x[0]
+    mrp = mdp.with_policy("uniform", uneven_behavior(mdp))
+    x = dense(features, mdp.n_states)
+    learner = td.ReplayTD(0.1, 13, batch_size, scheme=scheme)
+    log = td.sample(mrp, STEPS + 13)
+    replay = Replay(learner, SimpleNamespace(seed=0, run=0), STEPS, filling=False)
+    w = 0 * x[0]
 
     def error(w, t):
         return log.reward[t] + (log.discount[t] * x[log.next_state[t]] - x[log.state[t]]) @ w
@@ -176,7 +181,8 @@ def greedy(learner, epsilon=0.3):
 @each_task
 def test_a_greedy_runs_own_transitions_match_the_loop(learner, name, isa):
     mdp, features = TASKS[name]
-    x, learner = dense(features, mdp.n_states), greedy(learner)
+    x = dense(features, mdp.n_states)
+    learner = greedy(learner)
     initial = first_table(x, mdp)
     options = {"initial": initial, "record": "weights", "checkpoints": range(STEPS + 2)}
     result = td.simulate(td.Problem(mdp, features), learner, STEPS + 1, **options)
@@ -194,7 +200,8 @@ def test_only_sarsa_chooses_before_it_updates(kind):
     result = td.simulate(mdp, kind(0.5, 0.0), 200, **options)
     log = own_transitions(mdp, result["reward"][0, 1:])
     best = result.history()[0].values.argmax(axis=1)
-    before, after = best[:199], best[1:200]
+    before = best[:199]
+    after = best[1:200]
     assert (before != after).any()
     assert_array_equal(log.action[1:], before if kind is td.Sarsa else after)
 
@@ -218,7 +225,8 @@ def test_exploration_and_ties_are_uniform(kind, n_actions, isa):
 @pytest.mark.parametrize("episodic", [False, True])
 def test_the_quick_loops_for_few_actions_take_the_same_path(learner, n_actions, episodic, isa):
     """A time average asks for the general loop. All values start tied."""
-    mdp, learner = model(20, n_actions, episodic=episodic, barred=False), greedy(learner)
+    mdp = model(20, n_actions, episodic=episodic, barred=False)
+    learner = greedy(learner)
     quick = td.simulate(mdp, learner, 700, runs=9, threads=1)
     general = td.simulate(mdp, learner, 700, runs=9, metrics="max_error_time_average")
     assert_array_equal(quick.weights, general.weights)
@@ -240,7 +248,8 @@ def test_a_time_limit_bootstraps_and_ends_the_trace():
 def test_results_do_not_depend_on_how_the_work_is_split(learner, name, behavior, tmp_path):
     mdp, features = TASKS[name]
     alphas = np.linspace(0.02, 0.2, 11)
-    problem, one = td.Problem(mdp, features), greedy(learner)
+    problem = td.Problem(mdp, features)
+    one = greedy(learner)
     swept = dataclasses.replace(one, alpha=td.sweep(alphas))
     metrics = ["return", "reward", "max_error"]
     options = {"behavior": behavior, "runs": 3, "max_episode_steps": 9, "metrics": metrics}

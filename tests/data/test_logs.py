@@ -77,7 +77,8 @@ LEARNERS = [
 )
 @pytest.mark.parametrize("learner", LEARNERS, ids=lambda learner: type(learner).__name__)
 def test_breaks_and_time_limits_end_traces_but_still_bootstrap(learner, features):
-    whole, rng = td.sample(td.problems.cycle(6), 600), np.random.default_rng(0)
+    whole = td.sample(td.problems.cycle(6), 600)
+    rng = np.random.default_rng(0)
     kept = rng.random(600) < 0.9
     columns = whole.state[kept], whole.reward[kept], whole.next_state[kept]
     truncated = rng.random(kept.sum()) < 0.05

@@ -49,14 +49,17 @@ LEARNERS = [
     Row("numba", plugins.MyTD(0.05), loop=reference.td_lambda),
     Row("cython", plugins.ClippedTD(0.05, 0.5), swept="clip", loop=plugins.clipped_loop),
 ]
-STEPS, SEED = 250, 5
+STEPS = 250
+SEED = 5
 
 
 class Task:
     """A problem, with its features as the reference wants them and what a learner may refuse."""
 
     def __init__(self, mrp, features=None):
-        self.mrp, self.features, self.problem = mrp, features, td.Problem(mrp, features)
+        self.mrp = mrp
+        self.features = features
+        self.problem = td.Problem(mrp, features)
         self.dense = np.eye(mrp.n_states) if features is None else sp.csr_array(features).toarray()
         self.initial = 0.01 * np.cos(np.arange(self.dense.shape[1]))
         traits = {
@@ -179,7 +182,8 @@ def reference_cases(row, task):
         variants.append(({"alpha": VisitCount(0.2, 2, 0.7)}, False, "markov", 3))
     cases = []
     for changes, project, sampling, runs in variants:
-        learner, options = vary(row.learner, **changes), {"sampling": sampling, "loop": row.loop}
+        learner = vary(row.learner, **changes)
+        options = {"sampling": sampling, "loop": row.loop}
         weights = []
         if project and has(learner, "radius"):
             learner, *weights = with_binding_radius(learner, task, **options)
@@ -197,8 +201,10 @@ def test_weights_match_the_reference(row, task, isa):
 
 @pytest.mark.parametrize("name", ["tabular", "dense11-uneven", "tiles"])
 def test_mean_adjusted_values_match_the_reference(name, isa):
-    task, learner = TASKS[name], td.MeanAdjustedTD(0.05, 0.5)
-    log, mrp = td.sample(task.mrp, STEPS, seed=SEED), task.mrp
+    task = TASKS[name]
+    learner = td.MeanAdjustedTD(0.05, 0.5)
+    log = td.sample(task.mrp, STEPS, seed=SEED)
+    mrp = task.mrp
     weights = task.expected(learner)
     expected = reference.adjusted_values(weights, log, task.dense, mrp.stationary, mrp.gamma)
     assert_close(task.simulate(learner).values[0], expected, learner)
@@ -318,7 +324,8 @@ def test_unsupported_problems_are_refused(row, task):
 
 @pairs(["tabular"])
 def test_unsupported_settings_are_refused(row, task):
-    name, by_visit = type(row.learner).__name__, vary(row.learner, alpha=VisitCount())
+    name = type(row.learner).__name__
+    by_visit = vary(row.learner, alpha=VisitCount())
     cases = []
     if has(row.learner, "lam") or "iid" in row.refuses:
         cases.append((task, vary(row.learner, lam=td.sweep([0.0, 0.5])), "iid"))

@@ -36,10 +36,8 @@ def test_a_process_pool_forked_after_threads_were_used(tmp_path):
 
 
 def test_a_thread_pool_and_episodes():
-    arguments, options = (
-        (td.problems.random_walk(), td.NStepTD(0.1, td.sweep([1, 4]))),
-        {"episodes": 300, "runs": 5},
-    )
+    arguments = (td.problems.random_walk(), td.NStepTD(0.1, td.sweep([1, 4])))
+    options = {"episodes": 300, "runs": 5}
     with concurrent.futures.ThreadPoolExecutor(3) as pool:
         assert_same(
             td.simulate(*arguments, **options, executor=pool), td.simulate(*arguments, **options)
@@ -53,7 +51,8 @@ class Counting(concurrent.futures.Executor):
         self.sizes = []
 
     def submit(self, function, *arguments):
-        message, future = pickle.dumps(arguments), concurrent.futures.Future()
+        message = pickle.dumps(arguments)
+        future = concurrent.futures.Future()
         self.sizes.append(len(message))
         future.set_result(function(*pickle.loads(message)))
         return future
@@ -95,7 +94,8 @@ def test_a_dask_cluster(client):
 
 
 def test_a_dask_worker_killed_midway(client):
-    pids, killed = client.run(os.getpid), []
+    pids = client.run(os.getpid)
+    killed = []
 
     def kill_a_busy_worker():
         for _ in range(2000):
@@ -124,14 +124,16 @@ def test_a_dask_cluster_that_saves_a_study(client, tmp_path):
     for steps in (300, 9000):
         saving = {"executor": client, "save_to": tmp_path / "a.nc", "save_every": 0}
         td.compare(tasks, learners, steps, **options, **saving)
-    found, expected = td.load(tmp_path / "a.nc"), td.compare(tasks, learners, 9000, **options)
+    found = td.load(tmp_path / "a.nc")
+    expected = td.compare(tasks, learners, 9000, **options)
     for name in learners:
         assert_same(found[name], expected[name])
     assert found["TDC"].history("helper")[:, -1].equals(expected["TDC"].history("helper")[:, -1])
 
 
 def test_a_small_dask_cluster_gets_tasks_enough_for_workers_that_join(client, monkeypatch):
-    submit, tasks = client.submit, []
+    submit = client.submit
+    tasks = []
     monkeypatch.setattr(client, "nthreads", lambda: {"the first worker": 1})
     monkeypatch.setattr(client, "submit", lambda *x, **y: tasks.append(x) or submit(*x, **y))
     td.simulate(PROBLEM, td.TD(0.1), 10, runs=64, executor=client)

@@ -33,7 +33,8 @@ def test_the_result_is_labelled():
 
 @pytest.mark.parametrize("features", [None, td.features.gaussian(6, 3)])
 def test_divergence_is_recorded_and_spares_neighbours(features):
-    problem, alphas = td.Problem(MRP, features), [0.1, 50.0, 0.2, 1e6]
+    problem = td.Problem(MRP, features)
+    alphas = [0.1, 50.0, 0.2, 1e6]
     result = td.simulate(problem, td.TD(td.sweep(alphas), 0.5), 5000, runs=3)
     assert result.summary()["diverged"].tolist() == [0, 3, 0, 3]
     assert np.isinf(result.summary()["mean"]).tolist() == [False, True, False, True]

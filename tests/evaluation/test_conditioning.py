@@ -34,7 +34,8 @@ BASES = {  # each with a well-conditioned one, and the accuracy that its conditi
 @pytest.mark.parametrize("name", BASES)
 def test_fixed_points_and_lstd_keep_every_direction(name, kind):
     features, sound, tolerance = BASES[name]
-    problem, reference = td.Problem(MRP, kind(features)), td.Problem(MRP, sound)
+    problem = td.Problem(MRP, kind(features))
+    reference = td.Problem(MRP, sound)
     metrics = ["msve", "mspbe", "splitting"]
     for lam in (0, 0.7):
         assert_allclose(
@@ -59,12 +60,14 @@ def test_features_at_the_edge_of_rounding():
 
 
 def test_lstd_in_a_whitened_basis_keeps_its_definition(tmp_path):
-    features, initial = td.features.polynomial(100, 6), np.arange(7.0)
+    features = td.features.polynomial(100, 6)
+    initial = np.arange(7.0)
     problem = td.Problem(MRP, features)
     for steps, ridge in (3, 0.0), (500, 0.5):
         log = td.sample(MRP, steps)
         x = features[log.state]
-        A, b = x.T @ (x - 0.9 * features[log.next_state]), x.T @ log.reward
+        A = x.T @ (x - 0.9 * features[log.next_state])
+        b = x.T @ log.reward
         expected = initial + np.linalg.lstsq(A + ridge * np.eye(7), b - A @ initial, 1e-12)[0]
         td.simulate(problem, td.LSTD(ridge=ridge), 2, initial=initial).save(tmp_path / "a.nc")
         assert_allclose(td.load(tmp_path / "a.nc").resume(steps).weights[0], expected, rtol=1e-7)

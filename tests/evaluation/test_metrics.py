@@ -10,10 +10,13 @@ import tdlab as td
 from tdlab._evaluation.metrics import AT_WEIGHTS
 
 RNG = np.random.default_rng(0)
-N, GAMMA = 20, 0.9
-P, REWARDS = RNG.dirichlet(np.ones(N), (N, 2)), RNG.normal(size=(N, 2, N))
+N = 20
+GAMMA = 0.9
+P = RNG.dirichlet(np.ones(N), (N, 2))
+REWARDS = RNG.normal(size=(N, 2, N))
 TARGET, OTHER = RNG.dirichlet([5, 5], (2, N))
-START, EYE = np.append(RNG.dirichlet(np.ones(N - 1)), 0), np.eye(N)
+START = np.append(RNG.dirichlet(np.ones(N - 1)), 0)
+EYE = np.eye(N)
 FULL = td.features.gaussian(N, 3)
 FEATURES = {
     "table": None,
@@ -26,7 +29,8 @@ FEATURES = {
 
 class Dense:
     def __init__(self, task, features):
-        behavior, episodic = OTHER if "off-policy" in task else TARGET, "episodic" in task
+        behavior = OTHER if "off-policy" in task else TARGET
+        episodic = "episodic" in task
         ends = {"start": START, "terminal": [N - 1]} if episodic else {}
         self.problem = td.Problem(
             td.MDP(P, REWARDS, GAMMA, **ends).with_policy(TARGET, behavior), features
@@ -52,9 +56,13 @@ class Dense:
         return tests @ (EYE - self.moves) @ self.phi, tests @ self.r
 
     def metrics(self, w, *aim, shift=0.0):
-        (A, b), mu, phi = self.system(*aim), self.mu, self.phi
-        theta, v = pinv(A, 1e-10) @ b, phi @ w + shift
-        error, z = v - solve(EYE - self.moves, self.r), v - phi @ theta
+        (A, b) = self.system(*aim)
+        mu = self.mu
+        phi = self.phi
+        theta = pinv(A, 1e-10) @ b
+        v = phi @ w + shift
+        error = v - solve(EYE - self.moves, self.r)
+        z = v - phi @ theta
         residual = phi.T * mu @ (self.r + self.moves @ v - v)
         mspbe = residual @ pinv(phi.T * mu @ phi, 1e-10) @ residual
         return {
@@ -130,8 +138,10 @@ def test_the_time_average_covers_every_earlier_step(learner):
 
 
 def test_tiny_features_are_not_missing_ones():
-    mrp, scales = Dense("plain", None).problem.mrp, np.array([1e-9, 1, 1e-9])
-    plain, scaled = td.Problem(mrp, FULL), td.Problem(mrp, FULL * scales)
+    mrp = Dense("plain", None).problem.mrp
+    scales = np.array([1e-9, 1, 1e-9])
+    plain = td.Problem(mrp, FULL)
+    scaled = td.Problem(mrp, FULL * scales)
     assert_allclose(scaled.fixed_point() * scales, plain.fixed_point())
     assert_allclose(scaled.error("mspbe", 1 / scales), plain.error("mspbe", np.ones(3)))
 

@@ -13,12 +13,14 @@ from helpers import data, random_chain
 
 
 def answers(case, kind):
-    P, expect = np.array(case["P"]), case["expect"]
+    P = np.array(case["P"])
+    expect = case["expect"]
     if P.ndim == 3:
         order = next((o for o in ("state-first", "action-first") if o in case["kind"]), None)
         mdp = td.MDP(P, case["rewards"], case["gamma"], order=order)
         return {"values": mdp.with_policy(mdp.optimal_policy()).values}
-    chain, found = td.MarkovChain(kind(P)), {}
+    chain = td.MarkovChain(kind(P))
+    found = {}
     failing = "error_mentions" in expect
     if "values" in expect or (failing and case["gamma"]):
         found["values"] = td.MRP(kind(P), case["rewards"], case["gamma"]).values
@@ -53,7 +55,8 @@ def birth_death(up, down):
 @pytest.mark.parametrize("shape", ["slope", "two wells", "hill"])
 @pytest.mark.parametrize("seed", range(3))
 def test_masses_beyond_a_double_in_any_order(shape, seed, kind):
-    steep, flat = np.full(20, 1e-30), np.full(20, 0.25)
+    steep = np.full(20, 1e-30)
+    flat = np.full(20, 0.25)
     halves = {"slope": (steep, steep), "two wells": (steep, flat), "hill": (flat, steep)}[shape]
     down = [flat if half is steep else steep for half in halves]
     P, law = birth_death(np.concatenate(halves), np.concatenate(down))
@@ -87,7 +90,8 @@ def test_large_weakly_coupled_blocks(coupling):
 
 
 def test_too_many_weak_blocks_raise_instead_of_guessing():
-    n, count = 500, 20
+    n = 500
+    count = 20
     rates = 1e-14 * np.arange(1, count + 1)
     ring = sp.kron(np.roll(np.diag(rates), 1, axis=1), sp.eye_array(n))
     P = sp.block_diag([regular_sparse(n, seed) for seed in range(count)]) + ring
@@ -111,7 +115,8 @@ def test_large_sparse_values(graph, gamma):
 def test_values_match_rational_arithmetic(n, seed, gamma):
     rng = np.random.default_rng(seed)
     counts = rng.multinomial(2**40, rng.dirichlet(np.full(n, 0.1)), n)
-    rewards, g = rng.integers(1, 9, n), Fraction(gamma)
+    rewards = rng.integers(1, 9, n)
+    g = Fraction(gamma)
     rows = [
         [(i == j) - g * Fraction(int(counts[i, j]), 2**40) for j in range(n)] + [int(rewards[i])]
         for i in range(n)
@@ -149,7 +154,8 @@ def test_gaps_and_mixing_of_two_states(rate):
 @given(st.integers(2, 7), st.integers(0, 999))
 def test_analysis_matches_the_definitions(n, seed):
     P = random_chain(n, seed)
-    chain, z = td.MarkovChain(P), np.random.default_rng(seed).normal(size=n)
+    chain = td.MarkovChain(P)
+    z = np.random.default_rng(seed).normal(size=n)
     mu = chain.stationary
     backwards = P.T * mu / mu[:, None]
     assert_allclose(chain.reversal.P, backwards, atol=1e-13)

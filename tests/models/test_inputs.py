@@ -84,7 +84,8 @@ def test_a_terminal_mask_is_matched_by_label(kind):
 
 
 def test_weights_are_matched_by_label():
-    weights, problem = pd.Series({"c": 3, "a": 1, "b": 2}), td.Problem(LABELLED)
+    weights = pd.Series({"c": 3, "a": 1, "b": 2})
+    problem = td.Problem(LABELLED)
     for given_as in weights, weights.rename_axis("state").to_xarray():
         assert_array_equal(
             td.simulate(problem, td.TD(0.1), 0, initial=given_as).weights, [[1, 2, 3]]
@@ -104,7 +105,8 @@ def test_points_policies_and_log_columns_are_matched_by_label():
         lambda x, k: td.features.normalize(td.features.polynomial(x, k)),
     ):
         assert_allclose(td.Problem(LABELLED, basis(points, 2)).features, basis(3, 2))
-    mdp, policy = td.problems.garnet(3, 2, 2), pd.DataFrame({1: [1.0] * 3, 0: [0.0] * 3})
+    mdp = td.problems.garnet(3, 2, 2)
+    policy = pd.DataFrame({1: [1.0] * 3, 0: [0.0] * 3})
     assert_allclose(mdp.with_policy(policy).values, mdp.with_policy([1, 1, 1]).values)
     log = td.Transitions(pd.Series([0, 1]), pd.Series([7, 5], [1, 0]), [1, 0], gamma=0.5)
     assert log.reward.tolist() == [5, 7]

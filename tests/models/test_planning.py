@@ -36,7 +36,8 @@ def assert_optimal(policy, Q):
 @pytest.mark.parametrize("slip", [0, 0.2])
 @pytest.mark.parametrize(("height", "width"), [(120, 120), (1, 3000)])
 def test_a_distant_reward_is_found_from_every_state(height, width, slip):
-    P, rewards = grid(height, width, slip), np.zeros(height * width)
+    P = grid(height, width, slip)
+    rewards = np.zeros(height * width)
     rewards[-1] = 1
     Q = action_values(P, rewards, 0.9, 500 + 2 * (height + width))
     assert 0 < Q.max(axis=1).min() < 1e-9
@@ -51,7 +52,8 @@ def test_values_that_underflow_or_differ_beyond_their_last_digit(goal_pays):
 
 @pytest.mark.parametrize("gamma", [0.95, 0.99, 0.999])
 def test_a_slippery_grid_is_solved_at_any_gamma(gamma):
-    P, rewards = grid(45, 45, 0.2), np.append(np.zeros(2024), 1)
+    P = grid(45, 45, 0.2)
+    rewards = np.append(np.zeros(2024), 1)
     mdp = td.MDP(P, rewards, gamma)
     Q = action_values(P, rewards, gamma, int(30 / (1 - gamma)))
     assert_optimal(mdp.optimal_policy(), Q)
@@ -64,7 +66,8 @@ def test_a_slippery_grid_is_solved_at_any_gamma(gamma):
 
 def test_a_solve_falls_back_when_krylov_stalls():
     """One long cycle with rare jumps: too tangled for LU, and nearly a pure rotation."""
-    n, rng = 30_000, np.random.default_rng(0)
+    n = 30_000
+    rng = np.random.default_rng(0)
     jumps = sum(sp.eye_array(n, format="csr")[rng.permutation(n)] for _ in range(3)) / 3
     P = (1 - 1e-9) * sp.eye_array(n, format="csr")[np.roll(np.arange(n), 1)] + 1e-9 * jumps
     values = rng.random(n)

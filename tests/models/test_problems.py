@@ -13,7 +13,8 @@ from helpers import assert_within_standard_errors, data
 
 
 def test_random_walks():
-    five, nineteen = td.problems.random_walk(5), td.problems.random_walk(19, left_reward=-1)
+    five = td.problems.random_walk(5)
+    nineteen = td.problems.random_walk(19, left_reward=-1)
     assert_allclose(five.values, np.arange(1, 6) / 6)
     assert_allclose(five.stationary, np.array([1, 2, 3, 2, 1]) / 9)
     assert_allclose(five.chain.stationary, five.stationary)
@@ -39,7 +40,8 @@ def test_boyan():
 
 
 def test_baird():
-    problem, w = td.problems.baird(), [1, 1, 1, 1, 1, 1, 10, 1]
+    problem = td.problems.baird()
+    w = [1, 1, 1, 1, 1, 1, 10, 1]
     assert [problem.error(m, w) for m in ("rmsve", "rmspbe")] == pytest.approx(
         [5.318432, 8.221408], abs=1e-6
     )
@@ -69,7 +71,8 @@ def test_the_knobs_of_the_cycle_and_the_clusters():
 
 
 def test_bases():
-    f, x = td.features, np.linspace(0, 1, 9)[:, None]
+    f = td.features
+    x = np.linspace(0, 1, 9)[:, None]
     assert_allclose(f.polynomial(9, 3), x ** np.arange(4))
     assert_allclose(f.fourier(9, 3), np.cos(np.pi * x * np.arange(4)))
     assert_allclose(f.radial(9, 3), np.exp(-2 * (x - [0, 0.5, 1]) ** 2))
@@ -91,7 +94,8 @@ def test_outcomes_of_different_actions_keep_their_own_rewards():
 
 @pytest.mark.parametrize("case", data("gymnasium")["envs"], ids=lambda case: case["env_id"])
 def test_gymnasium_models(case):
-    mdp, live = td.MDP.from_gymnasium(case["env_id"], 0.95), case["live_states"]
+    mdp = td.MDP.from_gymnasium(case["env_id"], 0.95)
+    live = case["live_states"]
     ramp = np.tile(np.arange(1.0, mdp.n_actions + 1), (mdp.n_states, 1))
     for policy, key in ("uniform", "V"), (ramp / ramp[0].sum(), "V_ramp_policy"):
         assert_allclose(mdp.with_policy(policy).values[live], np.array(case[key])[live], rtol=1e-10)
@@ -114,13 +118,18 @@ def test_optimal_policies_without_discounting_end_on_ties():
 def test_frozen_lake_agrees_with_real_rollouts():
     env = gymnasium.make("FrozenLake-v1").unwrapped
     mdp = td.MDP.from_gymnasium(env, 0.95)
-    policy, returns = mdp.optimal_policy(), []
+    policy = mdp.optimal_policy()
+    returns = []
     env.reset(seed=0)
     for _ in range(2000):
-        (state, _), total, weight, over = env.reset(), 0.0, 1.0, False
+        (state, _) = env.reset()
+        total = 0.0
+        weight = 1.0
+        over = False
         while not over:
             state, reward, over, _, _ = env.step(int(policy[state]))
-            total, weight = total + weight * reward, weight * 0.95
+            total = total + weight * reward
+            weight = weight * 0.95
         returns.append(total)
     learned = td.simulate(mdp.with_policy(policy), td.LSTD(), 3_000_000).values[0, 0]
     assert_within_standard_errors(returns, learned)

@@ -13,7 +13,8 @@ FOUR_ERRORS = 2 * stats.norm.sf(4)  # the p-value of four standard errors
 
 
 def assert_fits(counts, expected):
-    counts, expected = np.ravel(counts), np.ravel(expected)
+    counts = np.ravel(counts)
+    expected = np.ravel(expected)
     assert not counts[expected == 0].any()
     assert stats.chisquare(counts[expected > 0], expected[expected > 0]).pvalue > FOUR_ERRORS
 

@@ -57,8 +57,10 @@ hostile = st.one_of(
 
 P = np.array([[0.5, 0.5, 0], [0, 0.5, 0.5], [1, 0, 0]])
 MRP = td.MRP(P, [1, 0, 2], 0.9)
-MDP, PROBLEM = td.MDP([P, P[::-1]], [1, 0, 2], 0.9), td.Problem(MRP, td.features.gaussian(3, 2))
-LOG, REPLAY = td.sample(MRP, 20), td.ReplayTD(0.1, 9, 2)
+MDP = td.MDP([P, P[::-1]], [1, 0, 2], 0.9)
+PROBLEM = td.Problem(MRP, td.features.gaussian(3, 2))
+LOG = td.sample(MRP, 20)
+REPLAY = td.ReplayTD(0.1, 9, 2)
 PRIORITIZED = td.ReplayBuffer(3, scheme="prioritized")
 PRIORITIZED.add(0, 1.0, 1, 0.9)
 

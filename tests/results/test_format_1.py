@@ -26,7 +26,8 @@ def folder(tmp_path_factory):
 
 @pytest.mark.parametrize("name", NAMES)
 def test_a_format_1_result_opens_whole_and_resumes(name, folder):
-    old, plain = td.load(folder / f"{name}.nc"), xr.load_dataset(folder / f"{name}.nc")
+    old = td.load(folder / f"{name}.nc")
+    plain = xr.load_dataset(folder / f"{name}.nc")
     for variable in ("weights", *old.metrics):
         xr.testing.assert_equal(old.data[variable], plain[variable])
     totals = {101: {"steps": 700}, 20: {"episodes": 90}, 70_001: {"steps": 71_000}}

@@ -19,7 +19,8 @@ from tdlab._engine.job import Job
 from tdlab._results import netcdf
 from tdlab.rules import add, numba_rule
 
-MRP, LEARNER = td.problems.cycle(6), td.TD(0.1, 0.5)
+MRP = td.problems.cycle(6)
+LEARNER = td.TD(0.1, 0.5)
 ENDLESS = """
 import concurrent.futures, signal, sys, tdlab as td, tdlab._engine.driver
 signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -100,7 +101,8 @@ def test_ctrl_c_waits_for_the_first_save(tmp_path, monkeypatch):
 @pytest.mark.parametrize(("latency", "save_every"), [(0.001, 60), (0.05, 60), (5, 1), (0.01, 0)])
 def test_strides_hide_latency_and_risk_little(latency, save_every):
     """On a made-up clock, where a step takes a microsecond."""
-    pace, elapsed = driver._Pace(save_every), 0
+    pace = driver._Pace(save_every)
+    elapsed = 0
     for _ in range(40):
         took = latency + 1e-6 * pace.stride
         assert took <= max(1, elapsed / 10, 4 * latency) * 1.1

@@ -136,7 +136,8 @@ def test_the_saved_arrays_mean_what_they_are_called(tmp_path):
 
 
 def test_the_same_call_carries_on_and_no_other_does(tmp_path):
-    path, learner = tmp_path / "a.nc", td.TD(0.1, 0.5)
+    path = tmp_path / "a.nc"
+    learner = td.TD(0.1, 0.5)
     td.simulate(MRP, learner, 300, save_to=path)
     saved = path.read_bytes()
     others = [
@@ -165,7 +166,9 @@ def test_a_process_killed_at_random_moments_ends_with_the_same_bits(tmp_path):
         "td.simulate(td.problems.cycle(6), td.TD(td.schedules.InverseSqrtHorizon(), "
         "td.sweep([0, 0.5, 0.9]), average=True), 6_000_000, runs=8, threads=1{})"
     )
-    path, rng, seen = tmp_path / "a.nc", random.Random(0), [0]
+    path = tmp_path / "a.nc"
+    rng = random.Random(0)
+    seen = [0]
     command = [
         sys.executable,
         "-c",
@@ -184,7 +187,8 @@ def test_a_process_killed_at_random_moments_ends_with_the_same_bits(tmp_path):
 
 
 def test_ctrl_c_saves_what_was_done(tmp_path, monkeypatch):
-    advance, stops = Job.advance, []
+    advance = Job.advance
+    stops = []
 
     def interrupted(job, before, stop, run):
         if len(stops) == 2:

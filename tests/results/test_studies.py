@@ -37,9 +37,12 @@ def test_one_sweep_is_one_dimension_and_products_keep_their_own_values():
 
 @pytest.mark.parametrize("beta", [Polynomial(0.5, 3, 0.6), VisitCount(0.5, 3, 0.6)])
 def test_a_schedule_for_beta(beta, isa):
-    log, (w, h, visits) = td.sample(MRP, 700), np.zeros((3, 6))
+    log = td.sample(MRP, 700)
+    (w, h, visits) = np.zeros((3, 6))
     for t, (s, r, after) in enumerate(zip(log.state, log.reward, log.next_state, strict=True)):
-        delta, expected, alpha = r + 0.9 * w[after] - w[s], h[s], 1 / (9 + t)
+        delta = r + 0.9 * w[after] - w[s]
+        expected = h[s]
+        alpha = 1 / (9 + t)
         w[s] += alpha * delta
         w[after] -= alpha * 0.9 * expected
         h[s] += 0.5 / (3 + (visits[s] if type(beta) is VisitCount else t)) ** 0.6 * (delta - h[s])
@@ -90,7 +93,8 @@ def every_step(row, name):
 @pytest.mark.parametrize("row", LEARNERS, ids=lambda row: row.name)
 def test_time_averages_and_dense_checkpoints_match_pausing_at_every_step(row, name, isa):
     task, learner = every_step(row, name)
-    metrics, options = ["rmsve", "max_error"], {"runs": 3, "checkpoints": range(151)}
+    metrics = ["rmsve", "max_error"]
+    options = {"runs": 3, "checkpoints": range(151)}
     paused = task.simulate(learner, 150, metrics=metrics, record="weights", **options)
     taped = task.simulate(learner, 150, metrics=metrics, **options)
     xr.testing.assert_identical(taped.data, paused.data)
@@ -106,7 +110,8 @@ def test_time_averages_and_dense_checkpoints_match_pausing_at_every_step(row, na
 
 @pytest.mark.parametrize("metric", AT_WEIGHTS)
 def test_every_metric_has_a_time_average_also_by_episode(metric):
-    problem, learner = COLLISIONS[0], td.TD(0.05, td.sweep([0, 0.3, 0.6, 0.9]))
+    problem = COLLISIONS[0]
+    learner = td.TD(0.05, td.sweep([0, 0.3, 0.6, 0.9]))
     steps = np.flatnonzero(td.sample(problem, 900).last)[29] + 1
     weights = td.simulate(
         problem, learner, steps, record="weights", checkpoints=range(steps)
@@ -123,7 +128,8 @@ def test_every_metric_has_a_time_average_also_by_episode(metric):
     ids=lambda x: x.name,
 )
 def test_a_tail_is_the_mean_of_the_late_iterates(row, name, isa):
-    task, learner = every_step(row, name)[0], vary(row.learner, lam=0.5, radius=0.5)
+    task = every_step(row, name)[0]
+    learner = vary(row.learner, lam=0.5, radius=0.5)
     iterates = task.simulate(learner, 900, record="weights", checkpoints=range(901)).history()[0]
     starts = [0, 1, 77, 512, 513, 600, 899, 900, 5000]
     tailed = dataclasses.replace(learner, average=td.Tail(td.sweep(starts)))
@@ -162,7 +168,8 @@ def test_a_huge_finite_error_is_divergence_and_keeps_its_curve():
     result = td.simulate(
         td.problems.baird(), td.TD(td.sweep([1e-5, 0.01])), 20_000, runs=5, initial=1
     )
-    table, curve = result.summary(), result["msve"][1]
+    table = result.summary()
+    curve = result["msve"][1]
     assert table["diverged"].tolist() == [0, 5]
     assert 0 < table["low"].iloc[1] < table["mean"].iloc[1] < np.inf
     assert np.isfinite(curve).all()
@@ -188,7 +195,8 @@ STANDARD = {
 
 @pytest.mark.parametrize("name", STANDARD)
 def test_intervals_of_twenty_runs_cover_the_exact_curve(name):
-    learner, steps = td.TD(td.sweep([0.01, 0.1]), average=False), [30, 300, 3000]
+    learner = td.TD(td.sweep([0.01, 0.1]), average=False)
+    steps = [30, 300, 3000]
     errors = td.simulate(STANDARD[name], learner, 3000, runs=20 * 1000, checkpoints=steps)["msve"]
     _, low, high = interval(errors.values.reshape(2, 1000, 20, 3), axis=2)
     exact = td.exact.learning_curve(STANDARD[name], learner, steps).values[:, None]
@@ -228,10 +236,8 @@ def test_a_comparison_pairs_each_learners_best_setting():
 def test_all_of_it_saves_resumes_and_runs_on_executors(unit, tmp_path):
     problems = td.sweep({"shared": COLLISIONS[0], ("each", 1): td.per_run(COLLISIONS)})
     options = {"metrics": ["max_error", "rmsve_time_average"], "record": ["weights", "helper"]}
-    path, whole = (
-        tmp_path / "a.nc",
-        td.compare(problems, LEARNERS_BY_NAME, **{unit: 10_000}, **options),
-    )
+    path = tmp_path / "a.nc"
+    whole = td.compare(problems, LEARNERS_BY_NAME, **{unit: 10_000}, **options)
     with concurrent.futures.ThreadPoolExecutor(3) as pool:
         for horizon in (100, 1000):
             td.compare(

@@ -95,8 +95,10 @@ def below(reward):
 
 def test_a_rule_is_identified_by_what_numba_compiles(tmp_path, monkeypatch):
     def run(x=0, below=1, gain=1.0, helper=1):
-        config, helpers = types.ModuleType("config"), types.ModuleType("helpers_of_mine")
-        config.GAIN, config.UNUSED = gain, x
+        config = types.ModuleType("config")
+        helpers = types.ModuleType("helpers_of_mine")
+        config.GAIN = gain
+        config.UNUSED = x
         exec(f"import numba\nf = numba.njit(lambda reward: reward * {helper})", vars(helpers))
         monkeypatch.setitem(sys.modules, "config", config)
         monkeypatch.setitem(sys.modules, "helpers_of_mine", helpers)
@@ -228,17 +230,21 @@ def test_a_rule_sees_both_policies_probabilities(tmp_path):
 
 
 def test_the_example_rules_match_their_formulas():
-    problem, lam = td.problems.collision(), 0.8
-    log, features = td.sample(problem, 500), problem.features
+    problem = td.problems.collision()
+    lam = 0.8
+    log = td.sample(problem, 500)
+    features = problem.features
     w = {name: np.zeros(6) for name in ("VTrace", "TreeBackup", "HTD", "AdagradTD")}
     v_trace, tree, z, plain, h, squares = np.zeros((6, 6))
     for i in range(500):
-        x, drop = (
-            features[log.state[i]],
-            features[log.state[i]] - log.discount[i] * features[log.next_state[i]],
-        )
-        rho, delta = log.ratio[i], {name: log.reward[i] - drop @ w[name] for name in w}
-        v_trace, tree, z, plain = v_trace + x, tree + x, rho * (z + x), plain + x
+        x = features[log.state[i]]
+        drop = features[log.state[i]] - log.discount[i] * features[log.next_state[i]]
+        rho = log.ratio[i]
+        delta = {name: log.reward[i] - drop @ w[name] for name in w}
+        v_trace = v_trace + x
+        tree = tree + x
+        z = rho * (z + x)
+        plain = plain + x
         w["VTrace"] += 0.02 * rho * delta["VTrace"] * v_trace
         w["TreeBackup"] += 0.02 * rho * delta["TreeBackup"] * tree
         w["HTD"] += 0.02 * (delta["HTD"] * z + drop * ((z - plain) @ h))
@@ -246,8 +252,10 @@ def test_the_example_rules_match_their_formulas():
         squares += (update := rho * delta["AdagradTD"] * x) ** 2
         w["AdagradTD"] += 0.02 * update / (np.sqrt(squares) + 1e-8)
         decay = lam * log.discount[i]
-        v_trace, tree = decay * min(rho, 1) * v_trace, decay * (rho > 0) * tree
-        z, plain = decay * z, decay * plain
+        v_trace = decay * min(rho, 1) * v_trace
+        tree = decay * (rho > 0) * tree
+        z = decay * z
+        plain = decay * plain
     rules = importlib.import_module("more_rules")
     fields = {"HTD": (0.01, lam), "AdagradTD": ()}
     for name, expected in w.items():

@@ -20,15 +20,16 @@ PROBLEMS = {
 
 @pytest.mark.parametrize("average", [False, True])
 def test_every_path_enumerated(average):
-    P, rewards, phi = random_chain(3), np.arange(9.0).reshape(3, 3), td.features.gaussian(3, 2)
-    problem, first, chances, ends = (
-        td.Problem(td.MRP(P, rewards, 0.7), phi),
-        np.array([1.0, -2]),
-        [],
-        [],
-    )
+    P = random_chain(3)
+    rewards = np.arange(9.0).reshape(3, 3)
+    phi = td.features.gaussian(3, 2)
+    problem = td.Problem(td.MRP(P, rewards, 0.7), phi)
+    first = np.array([1.0, -2])
+    chances = []
+    ends = []
     for path in itertools.product(range(3), repeat=5):
-        steps, iterates = list(itertools.pairwise((1, *path))), [first]
+        steps = list(itertools.pairwise((1, *path)))
+        iterates = [first]
         for s, t in steps:
             w = iterates[-1]
             iterates.append(w + 0.4 * (rewards[s, t] + (0.7 * phi[t] - phi[s]) @ w) * phi[s])
@@ -47,7 +48,8 @@ def test_every_path_enumerated(average):
 @pytest.mark.parametrize("average", [False, True])
 @pytest.mark.parametrize("name", PROBLEMS)
 def test_the_simulator_agrees_within_four_standard_errors(name, average, sampling):
-    learner, steps = td.TD(0.05, average=average), [0, 10, 300, 5000]
+    learner = td.TD(0.05, average=average)
+    steps = [0, 10, 300, 5000]
     options = {"initial": 0.5, "sampling": sampling}
     result = td.simulate(PROBLEMS[name], learner, 5000, runs=2000, checkpoints=steps, **options)
     assert_within_standard_errors(
@@ -56,7 +58,8 @@ def test_the_simulator_agrees_within_four_standard_errors(name, average, samplin
 
 
 def test_decaying_steps_and_the_time_average_agree_too():
-    learner, steps = td.TD(td.schedules.Polynomial(2, 5, 0.7)), [0, 50, 1500]
+    learner = td.TD(td.schedules.Polynomial(2, 5, 0.7))
+    steps = [0, 50, 1500]
     result = td.simulate(
         GARNET,
         learner,
@@ -149,7 +152,8 @@ SLOW = {
 @pytest.mark.parametrize("average", [False, True])
 @pytest.mark.parametrize("name", SLOW)
 def test_rates_of_very_different_sizes(name, average, monkeypatch):
-    (problem, alpha), steps = SLOW[name], [1000, 5000]
+    (problem, alpha) = SLOW[name]
+    steps = [1000, 5000]
     leaps = learning_curve(problem, td.TD(alpha, average=average), steps)
     monkeypatch.setattr(_evolution, "NEAR", 5000)
     assert_allclose(leaps, learning_curve(problem, td.TD(alpha, average=average), steps), rtol=1e-6)
@@ -162,7 +166,8 @@ def test_a_floor_too_slow_to_find_is_not_called_divergence():
 
 @pytest.mark.parametrize("coupling", [1e-2, 1e-3, 1e-4])
 def test_the_replay_floor_is_near_the_truth_or_refuses(coupling):
-    mrp, given = td.problems.two_clusters(coupling=coupling), 0
+    mrp = td.problems.two_clusters(coupling=coupling)
+    given = 0
     for alpha, size in itertools.product([0.002, 0.1, 1], [10, 1000, 200_000]):
         try:
             floor = error_floor(mrp, learner := td.ReplayTD(alpha, size, 16))
@@ -191,7 +196,8 @@ RULES = [
 @pytest.mark.parametrize("learner", RULES, ids=repr)
 @pytest.mark.parametrize("name", ["tabular", "linear", "off-policy episodes"])
 def test_the_other_rules_agree_within_four_standard_errors(name, learner):
-    problem, steps = PROBLEMS[name], [0, 10, 300, 3000]
+    problem = PROBLEMS[name]
+    steps = [0, 10, 300, 3000]
     if isinstance(learner, td.DifferentialTD) and "episodes" in name:
         problem = td.problems.garnet(5, 2, 3).with_policy(np.tile([0.7, 0.3], (5, 1)), "uniform")
     result = td.simulate(problem, learner, 3000, runs=2000, checkpoints=steps, initial=0.5)
@@ -214,7 +220,8 @@ def test_the_other_rules_leap_as_they_step(learner, monkeypatch):
 def test_a_transient_start(features, average):
     P = [[0.9, 0.1, 0], [0, 0.5, 0.5], [0, 0.7, 0.3]]
     problem = td.Problem(td.MRP(P, [3, 0, 1], 0.8, start=0), features)
-    learner, steps = td.TD(0.1, average=average), [3, 30, 5000]
+    learner = td.TD(0.1, average=average)
+    steps = [3, 30, 5000]
     result = td.simulate(problem, learner, 5000, runs=4000, checkpoints=steps, metrics="sse")
     found = learning_curve(problem, learner, [*steps, 10**7, 10**8], "sse")
     assert_within_standard_errors(result["sse"], found[:3])
@@ -227,7 +234,8 @@ def test_a_transient_start(features, average):
 @pytest.mark.parametrize("width", [0.2, 0.4])
 def test_nearly_dependent_features_with_a_huge_fixed_point(learner, width):
     mrp = td.MRP(td.problems.cycle(20).P, np.random.default_rng(0).normal(size=20), 0.9)
-    problem, steps = td.Problem(mrp, td.features.radial(20, 10, width)), [0, 100, 10_000]
+    problem = td.Problem(mrp, td.features.radial(20, 10, width))
+    steps = [0, 100, 10_000]
     result = td.simulate(problem, learner, 10_000, runs=400, checkpoints=steps)
     found = learning_curve(problem, learner, steps)
     assert_allclose(found[0], result["msve"][0, 0], rtol=1e-6)
@@ -246,7 +254,8 @@ def test_ill_conditioned_small_problems_reach_any_horizon(seed, alpha, average):
     features = np.random.default_rng(seed).normal(size=(3, 3))
     features[:, 2] = features[:, 1] + 0.01 * features[:, 2]
     problem = td.Problem(td.MRP(random_chain(3, seed), [1, 0, 2], 0.999), features)
-    learner, steps = td.TD(alpha / 10, average=average), [10**6, 10**9, 10**12]
+    learner = td.TD(alpha / 10, average=average)
+    steps = [10**6, 10**9, 10**12]
     predicted = td.predict.learning_curve(problem, learner, steps)
     assert_allclose(learning_curve(problem, learner, steps), predicted, rtol=0.05)
 

@@ -44,7 +44,8 @@ each_problem = pytest.mark.parametrize("name", CASES)
 
 @each_problem
 def test_reference_values(name):
-    problem, case = PROBLEMS[name], CASES[name]
+    problem = PROBLEMS[name]
+    case = CASES[name]
     for lam, expected in case["by_lam"].items():
         learner = td.TD(0.1, float(lam))
         assert_allclose(predict.noise(problem, learner), expected["noise"], rtol=1e-8)
@@ -58,7 +59,8 @@ def test_reference_values(name):
 @each_problem
 @pytest.mark.parametrize("learner", RULES, ids=repr)
 def test_each_rules_covariance_and_bias_within_four_standard_errors(name, learner):
-    problem, steps = PROBLEMS[name], 400_000
+    problem = PROBLEMS[name]
+    steps = 400_000
     if isinstance(learner, td.TrueOnlineTD) and problem.mrp.is_off_policy:
         problem = td.Problem(td.problems.random_walk(5), td.features.gaussian(5, 3))
     learner = dataclasses.replace(learner, average=True)
@@ -83,7 +85,9 @@ def test_the_traces_meet_at_their_ends(name):
 @each_problem
 def test_independent_noise_is_the_updates_mean_square(name):
     problem = PROBLEMS[name]
-    outcomes, x, w = problem.mrp.outcomes, problem.features, problem.fixed_point()
+    outcomes = problem.mrp.outcomes
+    x = problem.features
+    w = problem.fixed_point()
     later = problem.mrp.gamma * ~outcomes.terminated * (x[outcomes.next_state] @ w)
     updates = x[outcomes.row].T * outcomes.ratio * (outcomes.reward + later - x[outcomes.row] @ w)
     expected = updates * problem.mrp.stationary[outcomes.row] * outcomes.probability @ updates.T
@@ -116,11 +120,9 @@ def test_curves_lie_on_the_exact_ones(name, learner, average, sampling):
 )
 @settings(max_examples=15)
 def test_a_noiseless_problem_is_followed_far_down(n, seed, metric):
-    mrp, learner, times = (
-        td.MRP(0.8 * random_chain(n, seed) + 0.2 / n, 1, 0.5),
-        td.TD(0.02),
-        2 ** np.arange(13),
-    )
+    mrp = td.MRP(0.8 * random_chain(n, seed) + 0.2 / n, 1, 0.5)
+    learner = td.TD(0.02)
+    times = 2 ** np.arange(13)
     exact = td.exact.learning_curve(mrp, learner, times, metric)
     counts = exact > 1e-10
     assert_allclose(
@@ -130,7 +132,8 @@ def test_a_noiseless_problem_is_followed_far_down(n, seed, metric):
 
 def first_steps(learner):
     """Measured and predicted errors, from the fixed point and one state."""
-    problem, times = PROBLEMS["episodic-off-policy"], [1, 2, 3, 5, 20, 100]
+    problem = PROBLEMS["episodic-off-policy"]
+    times = [1, 2, 3, 5, 20, 100]
     problem = td.Problem(problem.mrp.with_start(2), problem.features)
     last = dataclasses.replace(learner, alpha=1e-4, average=False)
     options = {"initial": predict.mean_path(problem, last, [10**15])[0].values}

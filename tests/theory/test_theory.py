@@ -19,7 +19,8 @@ tabular = pytest.mark.parametrize("name", ["chain3", "mdp5"])
 
 
 def load(name):
-    given, values = THEORY["problems"][name]["inputs"], THEORY["problems"][name]["values"]
+    given = THEORY["problems"][name]["inputs"]
+    values = THEORY["problems"][name]["values"]
     mrp = td.MDP(given["P"], given["r"], given["gamma"]).with_policy(given["policy"])
     return td.Problem(mrp, given["Phi"]), given, values
 
@@ -38,7 +39,8 @@ def same_terms(bound, expected, total="total"):
 @everywhere
 def test_chain_analysis(name):
     problem, _, values = load(name)
-    chain, mixing = problem.mrp.chain, values["mixing"]
+    chain = problem.mrp.chain
+    mixing = values["mixing"]
     close(problem.mrp.values, values["V"])
     close(chain.stationary, values["stationary"])
     close(chain.relaxation_time, values["r_P"])
@@ -51,12 +53,10 @@ def test_chain_analysis(name):
 @everywhere
 def test_splitting_values(name):
     problem, given, values = load(name)
-    plain, traced, at, theta = (
-        problem.splitting(),
-        problem.splitting(LAM),
-        values["at_theta"],
-        given["theta"],
-    )
+    plain = problem.splitting()
+    traced = problem.splitting(LAM)
+    at = values["at_theta"]
+    theta = given["theta"]
     close([plain.matrix, traced.matrix], [values["A"], values["A_lambda"]])
     close([plain.center, traced.center], [values["theta_star"], values["theta_star_lambda"]])
     close([plain.quadratic(theta), traced.quadratic(theta)], [at["f"], at["f_lambda"]])
@@ -76,7 +76,8 @@ def test_splitting_theorems_without_reversibility(n, seed, lam, gamma):
     problem = td.Problem(
         td.MRP(random_chain(n, seed), rng.normal(size=n), gamma), rng.normal(size=(n, 2))
     )
-    splitting, (a, b) = problem.splitting(lam), rng.normal(size=(2, 2))
+    splitting = problem.splitting(lam)
+    (a, b) = rng.normal(size=(2, 2))
     assert not problem.mrp.chain.is_reversible
     # The quadratic's matrix, read off the series of norms alone.
     f0, f1, both = (splitting.series(splitting.center + e) for e in ([1, 0], [0, 1], [1, 1]))
@@ -94,11 +95,10 @@ def test_splitting_theorems_without_reversibility(n, seed, lam, gamma):
 
 def test_mean_path_and_gradient_descent():
     problem, given, values = load("mdp5_features")
-    splitting, first = problem.splitting(), np.array(given["theta"])
-    path, descent = (
-        splitting.mean_path(0.5, 600, first),
-        splitting.gradient_descent(0.5, 600, first),
-    )
+    splitting = problem.splitting()
+    first = np.array(given["theta"])
+    path = splitting.mean_path(0.5, 600, first)
+    descent = splitting.gradient_descent(0.5, 600, first)
     close(path[1], first + 0.5 * np.array(values["at_theta"]["g_bar"]))
     close(descent[1], first - 0.25 * np.array(values["at_theta"]["grad_f"]))
     close([path[-1], descent[-1]], [values["theta_star"]] * 2)
@@ -107,7 +107,9 @@ def test_mean_path_and_gradient_descent():
 @everywhere
 def test_corollaries(name):
     problem, given, values = load(name)
-    paper, radius, first = values["splitting_paper"], given["radius"], given["theta0"]
+    paper = values["splitting_paper"]
+    radius = given["radius"]
+    first = given["theta0"]
     learner = td.TD(T**-0.5, radius=radius)
     same_terms(bounds.projected_td(problem, learner, T, first), paper["cor2"])
     same_terms(
@@ -118,10 +120,8 @@ def test_corollaries(name):
         [f(problem, learner, T, first).total for f in (bounds.d_norm, bounds.dirichlet)],
         [paper["eq16"], paper["eq17"]],
     )
-    third, expected = (
-        bounds.mean_adjusted(problem, td.MeanAdjustedTD(T**-0.5, radius), T, first),
-        paper["cor3_explicit"],
-    )
+    third = bounds.mean_adjusted(problem, td.MeanAdjustedTD(T**-0.5, radius), T, first)
+    expected = paper["cor3_explicit"]
     close([third.total, third.terms["mean"]], [expected["total"], expected["mean_term"]])
     close(
         np.sqrt([third.terms["approximation"], third.terms["td"]]),
@@ -132,7 +132,9 @@ def test_corollaries(name):
 @everywhere
 def test_bhandari(name):
     problem, given, values = load(name)
-    radius, first, expected = given["radius"], given["theta0"], values["bhandari"]
+    radius = given["radius"]
+    first = given["theta0"]
+    expected = values["bhandari"]
     constant = td.TD(THEORY["params"]["alpha_brs_b"], radius=radius)
     same_terms(bounds.bhandari_constant(problem, constant, T, first), expected["thm3b"])
     decaying = td.TD(bounds.bhandari_schedule(problem), radius=radius)
@@ -169,7 +171,8 @@ def test_replay_theorems(name, form, part):
 @tabular
 def test_replay_lemmas_and_the_direct_bound(name):
     problem, given, values = load(name)
-    paper, lemmas = values["replay_paper"], td.replay.lemmas(problem, LEARNER)
+    paper = values["replay_paper"]
+    lemmas = td.replay.lemmas(problem, LEARNER)
     moments = {at: [paper[f"lemma3_{k}"][at] for k in (3, 4)] for at in ("stationary", "at_d_tv")}
     close(
         lemmas, [paper["lemma3_1"], paper["rho"], paper["lemma3_2_M_bound"], *moments["stationary"]]
@@ -187,7 +190,8 @@ def test_replay_lemmas_and_the_direct_bound(name):
 
 
 def test_printed_theorem_3_6_is_false():
-    mrp, learner = td.MRP(np.full((2, 2), 0.5), [1, 1], 0.1), td.ReplayTD(0.9, 1e10, 1e10)
+    mrp = td.MRP(np.full((2, 2), 0.5), [1, 1], 0.1)
+    learner = td.ReplayTD(0.9, 1e10, 1e10)
     printed, corrected = (
         bounds.replay_final(mrp, learner, 0, form=f).total for f in ("printed", "corrected")
     )
@@ -196,14 +200,17 @@ def test_printed_theorem_3_6_is_false():
 
 
 def test_printed_theorem_3_5_is_false():
-    mrp, learner = td.MRP([[0.99, 0.01]] * 2, [1, 1], 0.1), td.ReplayTD(1e-6, 1e22, 1e22)
-    first, steps = np.array([1, -1]) / 0.9, 10**9
+    mrp = td.MRP([[0.99, 0.01]] * 2, [1, 1], 0.1)
+    learner = td.ReplayTD(1e-6, 1e22, 1e22)
+    first = np.array([1, -1]) / 0.9
+    steps = 10**9
     printed, corrected = (
         bounds.replay_average(mrp, learner, steps, first, form=f).total
         for f in ("printed", "corrected")
     )
     # The mean path alone, a lower bound: sum_k |A^k e|^2 = e'Me - (A^T e)'M(A^T e).
-    M, error = td.replay.lyapunov_matrix(mrp, 1e-6), first - mrp.values
+    M = td.replay.lyapunov_matrix(mrp, 1e-6)
+    error = first - mrp.values
     left = np.linalg.matrix_power(td.replay.system_matrix(mrp, 1e-6), steps) @ error
     at_least = (error @ M @ error - left @ M @ left) / steps
     assert [printed, at_least] == pytest.approx([0.023, 0.247], abs=0.001)
@@ -262,7 +269,8 @@ def test_a_violated_assumption_is_named(assumption):
 
 
 def test_the_least_amount_for_a_target():
-    learner, horizons = td.TD(InverseSqrtHorizon(), radius=2), np.arange(1, 3000)
+    learner = td.TD(InverseSqrtHorizon(), radius=2)
+    horizons = np.arange(1, 3000)
     totals = bounds.projected_td(GOOD, learner, horizons).total.values
     for target in (15, 25, 40):
         assert (
