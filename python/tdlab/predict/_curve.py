@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tdlab._learners.base import average_from
+from tdlab._support.checks import TINY
 from tdlab._support.types import Array
 from tdlab.errors import AccuracyError
 from tdlab.predict import _lumps, _paths
@@ -23,7 +24,6 @@ DEEPEST = 1e-10  # of the first error: below it, nothing is promised
 _FORGOTTEN = 15  # times tau: by then the start no longer shapes the noise
 _SAFE_DEVIATIONS = 4  # between the weights and the edge of a projection's ball
 _FINE = 16  # times in each octave at which the mean is known
-_TINY = np.finfo(float).tiny
 
 
 class Curve(NamedTuple):
@@ -39,7 +39,7 @@ def _between(times: Array, grid: Array, values: Array) -> Array:
     """Straight lines on logarithmic axes; 0 at time 0."""
     if not len(grid):
         return np.zeros(len(times))
-    logs = np.interp(np.log(times), np.log(grid), np.log(np.maximum(np.abs(values), _TINY)))
+    logs = np.interp(np.log(times), np.log(grid), np.log(np.maximum(np.abs(values), TINY)))
     signs = np.sign(values)[grid.searchsorted(times).clip(max=len(grid) - 1)]
     return np.asarray(signs * np.exp(logs) * (times > 0))
 

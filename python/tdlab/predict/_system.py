@@ -43,17 +43,17 @@ class System:
         """Of a fluctuation."""
         return self.rule.size * (1 if self.is_online else 3)
 
+    def _steps_at(self, times: Array) -> Array:
+        return np.array([scale * (x.offset + times) ** -x.power for scale, x in self.step_sizes])
+
     def alphas(self, times: Array) -> Array:
         """The first block's step size at these times."""
-        scale, decay = self.step_sizes[0]
-        return np.asarray(scale * (decay.offset + times) ** -decay.power)
+        return np.asarray(self._steps_at(times)[0])
 
     def mean_steps(self, begin: int, length: int) -> Array:
         """Each block's mean step size over these steps, by Gauss's two-point rule."""
         times = begin + (length - 1) / 2 + np.sqrt((length**2 - 1) / 12) * np.array([-1, 1])
-        return np.array(
-            [scale * np.mean((x.offset + times) ** -x.power) for scale, x in self.step_sizes]
-        )
+        return np.asarray(self._steps_at(times).mean(axis=1))
 
     def plain_change(self, steps: Array) -> Array:
         """What the expected update does to a point."""
