@@ -156,7 +156,7 @@ class Selector {
     using Layout = DenseLayout<Real, kKept, kDense, 0>;
     Kernel kernel = general<Layout>(setup);
     kernel.carries = kDense.carries;
-    if constexpr (kHot && !kSweep) {
+    if constexpr (kHot && !(kSweep && kNeeds.batched)) {
       constexpr Loop loop{.plain = true,
                           .paced = false,
                           .tapes = false,
