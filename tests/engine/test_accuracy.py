@@ -95,3 +95,20 @@ def test_a_lone_run_on_a_far_table_takes_the_trajectory_of_a_crowd(isa):
     chain = td.problems.garnet(70_000, 1, 3).with_policy("uniform").chain
     crowd = chain.sample(20_000, runs=9, start=0)
     assert_array_equal(chain.sample(20_000, runs=2, start=0), crowd[:2])
+
+
+@pytest.mark.parametrize("batch_size", [33, 170], ids=["listed", "counted"])
+def test_combined_replay_keeps_the_newest_when_a_slot_is_redrawn(batch_size, isa):
+    """This ring rejects about one word in 2,000."""
+    size = 3_000_001
+    steps = 1000
+    mrp = td.problems.garnet(10, 1, 3, gamma=0.9).with_policy("uniform")
+    log = td.sample(mrp, size + steps)
+    values = np.zeros(10)
+    for step, slots in enumerate(_core.replay_slots(0, 0, size, batch_size, steps)):
+        times = slots + size * (slots <= step)
+        times[0] = size + step
+        errors = log.reward[times] + 0.9 * values[log.next_state[times]] - values[log.state[times]]
+        np.add.at(values, log.state[times], 0.05 * errors / batch_size)
+    result = td.simulate(mrp, td.ReplayTD(0.05, size, batch_size, scheme="combined"), steps)
+    np.testing.assert_allclose(result.weights[0], values, rtol=1e-10)

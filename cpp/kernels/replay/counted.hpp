@@ -53,8 +53,8 @@ class Tallied {
     const auto count = [&, counts = counts_, kinds = kinds_](i64 i) { ++counts[kinds[slots[i]]]; };
     i64 done = 0;
     for (; done + kWordsPerDraw <= n; done += kWordsPerDraw) {
-      draws.fill(lesser(done + kLead + kWordsPerDraw, n));
       repeat(kTimes<kWordsPerDraw>, [&](int i) TDLAB_LAMBDA { count(done + i); });
+      draws.fill(lesser(done + kLead + kWordsPerDraw, n));
     }
     for (; done < n; ++done) count(done);
     draws.move_on(lesser(kLead, n));

@@ -115,7 +115,7 @@ class SlotDraws {
     fill(ready);
   }
 
-  // Makes the first n of the batch ready.
+  // Makes the first n of the batch ready. It may undo what `batch` put first, so read that before.
   TDLAB_INLINE void fill(i64 n) {
     u32* next = filled_;
     const bool done = range_.fill(generator_, next, batch_ + n);
