@@ -22,9 +22,7 @@ struct Priorities {
   }
 
   void add_up() {
-    for (u64 width = n_leaves / 4; width > 0; width /= 4) {
-      for (u64 node = width; node < 2 * width; ++node) add_up(node);
-    }
+    for (u64 width = n_leaves / 4; width > 0; width /= 4) add_up_level(width);
     add_up_short_root();
   }
 
@@ -71,13 +69,16 @@ struct Priorities {
     const double* children = sums + 4 * node;
     sums[node] = (children[0] + children[1]) + (children[2] + children[3]);
   }
+  TDLAB_INLINE void add_up_level(u64 width) {
+    for (u64 node = width; node < 2 * width; ++node) add_up(node);
+  }
   TDLAB_INLINE void add_up_short_root() {
     if (has_short_root()) sums[1] = sums[2] + sums[3];
   }
   TDLAB_INLINE void add_up_above(i64 n, const u32* slots) {
     for (int shift = 2; const i64 width = n_leaves >> shift; shift += 2) {
       if (width <= n) {
-        for (i64 node = width; node < 2 * width; ++node) add_up(node);
+        add_up_level(width);
       } else {
         for (i64 i = 0; i < n; ++i) add_up(width + (u64(slots[i]) >> shift));
       }
