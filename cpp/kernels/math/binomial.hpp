@@ -17,9 +17,7 @@ inline double stirling_error(double k) {
   const double x = k + 1;
   const double y = 1 / (x * x);
   if (k >= 16) return (1. / 12 - (1. / 360 - (1. / 1260 - (1. / 1680 - y / 1188) * y) * y) * y) / x;
-  double factorial = 1;
-  for (int i = 2; i <= k; ++i) factorial *= i;
-  return __builtin_log(factorial) - (k + 0.5) * __builtin_log(x) + x - 0.91893853320467274;
+  return __builtin_log(factorial(int(k))) - (k + 0.5) * __builtin_log(x) + x - 0.91893853320467274;
 }
 
 // log(a! / b!), without the cancellation of two large logarithms.

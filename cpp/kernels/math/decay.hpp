@@ -21,12 +21,6 @@ TDLAB_INLINE Doubles series(Doubles x, auto coefficient) {
   return mul_add(even, x, odd);
 }
 
-TDLAB_INLINE constexpr double factorial(int n) {
-  double product = 1;
-  TDLAB_UNROLL for (int k = 2; k <= n; ++k) product *= k;
-  return product;
-}
-
 // x^power for a positive, normal x, to about |power log x| units in the last place.
 TDLAB_INLINE Doubles pow(Doubles x, double power) {
   constexpr double kRounder = 0x1.8p52;

@@ -78,6 +78,12 @@ TDLAB_INLINE constexpr i64 vectors_for(i64 n) { return (n + kLanes - 1) / kLanes
 TDLAB_INLINE constexpr i64 lesser(i64 a, i64 b) { return a < b ? a : b; }
 TDLAB_INLINE constexpr i64 greater(i64 a, i64 b) { return a > b ? a : b; }
 
+TDLAB_INLINE constexpr double factorial(int n) {
+  double product = 1;
+  TDLAB_UNROLL for (int k = 2; k <= n; ++k) product *= k;
+  return product;
+}
+
 // A statement for each part i of a `Wide`. Loops or lambdas here would double the build's time.
 #define TDLAB_PART(index, ...) \
   if constexpr (constexpr int i = index % kParts; index < kParts) __VA_ARGS__
@@ -348,7 +354,7 @@ TDLAB_INLINE Words low_product(Words a, Words b) {
 
 // term(i, total) adds the i-th of n terms to a total. Two totals halve the dependency chain.
 TDLAB_INLINE Wide accumulate(i64 n, auto term) {
-  Wide even = -0.0;  // adding -0 is the identity, so the compiler can drop it
+  Wide even = -0.0;  // adding -0 is the identity
   Wide odd = -0.0;
   i64 i = 0;
   for (; i + 1 < n; i += 2) {
